@@ -1,0 +1,188 @@
+package etcd
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/watchbridge/watchbridge/backend"
+	"github.com/watchbridge/watchbridge/internal/retry"
+	"github.com/watchbridge/watchbridge/internal/watch"
+)
+
+// probeInterval is how often a quiet watch checks that the store is there.
+const probeInterval = time.Second
+
+// Changes implements [watch.History]. Each call has a gRPC stream of its own. A
+// slow reader then holds the server back, where the client's Watch would buffer
+// without limit, and a broken stream is seen instead of being resumed in silence.
+func (s *store) Changes(ctx context.Context, path string, after int64, catchUp bool) iter.Seq2[watch.Batch, error] {
+	return func(yield func(watch.Batch, error) bool) {
+		var prober sync.WaitGroup
+		defer prober.Wait()
+		ctx, cancel := context.WithCancelCause(ctx)
+		defer cancel(nil)
+		f := &follower{store: s, span: s.around(path)}
+		f.revision.Store(after)
+		prober.Go(func() { cancel(f.probe(ctx)) })
+		if err := f.run(ctx, catchUp, func(batch watch.Batch) bool { return yield(batch, nil) }); err != nil {
+			yield(watch.Batch{}, err)
+		}
+	}
+}
+
+type follower struct {
+	*store
+	span     span
+	revision atomic.Int64 // every change up to here was delivered
+	goal     *goal        // nil unless catching up
+}
+
+// goal recognises the present state. etcd has no dependable way to ask whether a
+// watch has caught up: some versions drop a progress request, and others answer
+// it ahead of older events. But once the newest key has arrived, only deletions
+// can be missing, and those show in the number of keys.
+type goal struct {
+	revision int64
+	newest   int64 // the latest write among the keys at that revision
+	surplus  int64 // keys that the watch has, less those at that revision
+}
+
+func (f *follower) run(ctx context.Context, catchUp bool, yield func(watch.Batch) bool) error {
+	// The watch starts at the last revision that was delivered, not the next:
+	// etcd 3.4 loses a deletion that lies exactly at a compacted start.
+	after := f.revision.Load()
+	stream, err := pb.NewWatchClient(f.client.ActiveConnection()).Watch(clientv3.WithRequireLeader(ctx))
+	if err == nil {
+		err = stream.Send(&pb.WatchRequest{RequestUnion: &pb.WatchRequest_CreateRequest{CreateRequest: &pb.WatchCreateRequest{
+			Key: []byte(f.span.from), RangeEnd: []byte(f.span.to), StartRevision: after, ProgressNotify: true, Fragment: true,
+		}}})
+	}
+	if err = translate(ctx, err); err == nil && catchUp {
+		err = f.aim(ctx, after)
+	}
+	var events []*mvccpb.Event
+	for err == nil {
+		var response *pb.WatchResponse
+		response, err = stream.Recv()
+		if err = translate(ctx, err); err == nil {
+			err = refusal(response)
+		}
+		if err != nil {
+			break
+		}
+		var whole []*mvccpb.Event
+		whole, events = wholeRevisions(append(events, response.Events...), response.Fragment)
+		if !yield(f.batch(whole, response)) {
+			return nil
+		}
+	}
+	return err
+}
+
+func refusal(response *pb.WatchResponse) error {
+	switch {
+	case response.CompactRevision != 0:
+		return fmt.Errorf("%w: it was compacted up to %d", backend.ErrNoHistory, response.CompactRevision)
+	case response.Canceled:
+		return fmt.Errorf("the server refused the watch: %s", response.CancelReason)
+	}
+	return nil
+}
+
+// wholeRevisions holds back the last revision of a fragment, which may go on.
+func wholeRevisions(events []*mvccpb.Event, fragment bool) (whole, rest []*mvccpb.Event) {
+	end := len(events)
+	for fragment && end > 0 && events[end-1].Kv.ModRevision == events[len(events)-1].Kv.ModRevision {
+		end--
+	}
+	return events[:end], append(rest, events[end:]...)
+}
+
+func (f *follower) batch(events []*mvccpb.Event, response *pb.WatchResponse) watch.Batch {
+	after := f.revision.Load()
+	batch := watch.Batch{Revision: after}
+	if len(response.Events) == 0 && !response.Created { // a periodic note of progress
+		batch.Revision = max(after, response.Header.Revision)
+	}
+	var added int64
+	for _, event := range events {
+		if event.Kv.ModRevision <= after {
+			continue
+		}
+		batch.Revision = event.Kv.ModRevision
+		deleted := event.Type == mvccpb.Event_DELETE
+		if deleted {
+			added--
+		} else if event.Kv.Version == 1 {
+			added++
+		}
+		if path, belongs := f.path(event.Kv.Key); belongs {
+			batch.Changes = append(batch.Changes, watch.Change{Node: newNode(path, event.Kv, response.Header.ClusterId), Deleted: deleted})
+		}
+	}
+	f.revision.Store(batch.Revision)
+	if g := f.goal; g != nil {
+		if g.surplus += added; batch.Revision >= g.revision || batch.Revision >= g.newest && g.surplus == 0 {
+			batch.Present, f.goal = g.revision, nil
+		}
+	}
+	return batch
+}
+
+// aim sets the goal of a watch that starts after a revision.
+func (f *follower) aim(ctx context.Context, after int64) error {
+	header, err := f.check(ctx)
+	if err != nil {
+		return err
+	}
+	if f.goal = (&goal{revision: header.Revision}); header.Revision == after {
+		return nil
+	}
+	count := f.span.request(0)
+	count.CountOnly = true
+	then, err := (&snapshot{store: f.store, revision: after}).read(ctx, count)
+	if err != nil {
+		return err
+	}
+	f.goal.surplus = then[0].Count
+	return (&snapshot{store: f.store, revision: header.Revision}).keys(ctx, f.span, func(kvs []*mvccpb.KeyValue) error {
+		for _, kv := range kvs {
+			f.goal.surplus--
+			f.goal.newest = max(f.goal.newest, kv.ModRevision)
+		}
+		return nil
+	})
+}
+
+// probe returns when the store stops answering or goes back in time. A watch is
+// simply silent in both cases.
+func (f *follower) probe(ctx context.Context) error {
+	for {
+		if err := retry.Sleep(ctx, probeInterval); err != nil {
+			return err
+		}
+		if _, err := f.check(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+func (f *follower) check(ctx context.Context) (*pb.ResponseHeader, error) {
+	patience := max(f.cfg.SessionTimeout/2, probeInterval)
+	ctx, cancel := context.WithTimeoutCause(ctx, patience, fmt.Errorf("%w: no answer in %v", backend.ErrUnavailable, patience))
+	defer cancel()
+	seen := f.revision.Load()
+	header, err := repeat(ctx, f.head)
+	if err == nil && header.Revision < seen {
+		err = watch.RolledBack(seen, header.Revision)
+	}
+	return header, err
+}

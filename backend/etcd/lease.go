@@ -1,0 +1,110 @@
+package etcd
+
+import (
+	"context"
+	"errors"
+	"math"
+	"time"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/watchbridge/watchbridge/backend"
+	"github.com/watchbridge/watchbridge/internal/retry"
+	"github.com/watchbridge/watchbridge/internal/session"
+)
+
+// lease is a session. A key of its own is attached to it, which every commit
+// compares, so the store itself turns away a write that comes too late.
+type lease struct {
+	*session.Tracker
+	api  pb.LeaseClient
+	id   int64
+	ttl  time.Duration
+	life context.Context // ends when the lease is lost
+	stop context.CancelFunc
+	done chan struct{}
+}
+
+func (s *store) Session(ctx context.Context) (backend.Session, error) {
+	l, err := s.sessions.Ensure(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return l.Tracker, nil
+}
+
+// grant starts a session. Trying again is safe: a lease that goes unused expires.
+func (s *store) grant(ctx context.Context) (*lease, error) {
+	api := pb.NewLeaseClient(s.client.ActiveConnection())
+	return repeat(ctx, func(ctx context.Context) (*lease, error) {
+		asked := time.Now()
+		granted, err := api.LeaseGrant(ctx, &pb.LeaseGrantRequest{TTL: int64(math.Ceil(s.cfg.SessionTimeout.Seconds()))})
+		if err == nil {
+			_, err = s.kv.Put(ctx, &pb.PutRequest{Key: []byte(s.key(ownerPath(granted.ID))), Lease: granted.ID})
+		}
+		if err != nil {
+			return nil, translate(ctx, err)
+		}
+		l := &lease{Tracker: session.NewTracker(sessionID(granted.ID)), api: api, id: granted.ID, ttl: time.Duration(granted.TTL) * time.Second, done: make(chan struct{})}
+		l.life, l.stop = context.WithCancel(context.Background())
+		go l.keepAlive(asked)
+		return l, nil
+	})
+}
+
+// keepAlive renews the lease until it is lost. Its time is counted from when a
+// renewal was sent, so the client gives it up no later than the server does.
+func (l *lease) keepAlive(renewed time.Time) {
+	defer close(l.done)
+	defer l.stop()
+	defer l.Move(backend.Lost)
+	interval := min(l.ttl/4, time.Second)
+	for pause := interval; retry.Sleep(l.life, min(pause, time.Until(renewed.Add(l.ttl)))) == nil; {
+		sent := time.Now()
+		left := renewed.Add(l.ttl).Sub(sent)
+		switch err := l.renew(min(left, l.ttl/3)); {
+		case left <= 0, errors.Is(err, backend.ErrSessionLost), l.life.Err() != nil:
+			return
+		case err != nil:
+			pause = interval / 5
+			l.Move(backend.Suspended)
+		default:
+			renewed, pause = sent, interval
+			l.Move(backend.Connected)
+		}
+	}
+}
+
+func (l *lease) renew(patience time.Duration) error {
+	ctx, cancel := context.WithTimeout(clientv3.WithRequireLeader(l.life), patience)
+	defer cancel()
+	stream, err := l.api.LeaseKeepAlive(ctx)
+	if err != nil {
+		return err
+	}
+	if err := stream.Send(&pb.LeaseKeepAliveRequest{ID: l.id}); err != nil {
+		return err
+	}
+	response, err := stream.Recv()
+	if err == nil && response.TTL <= 0 {
+		return backend.ErrSessionLost
+	}
+	return err
+}
+
+// bind returns a context that also ends when the lease is lost.
+func (l *lease) bind(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	unbind := context.AfterFunc(l.life, func() { cancel(backend.ErrSessionLost) })
+	return ctx, func() { unbind(); cancel(nil) }
+}
+
+// End implements [session.Session]. A lease that cannot be revoked expires.
+func (l *lease) End() {
+	l.stop()
+	<-l.done
+	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+	defer cancel()
+	_, _ = l.api.LeaseRevoke(ctx, &pb.LeaseRevokeRequest{ID: l.id})
+}

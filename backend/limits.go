@@ -1,0 +1,68 @@
+package backend
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/watchbridge/watchbridge/internal/paths"
+)
+
+// Limits describes what a store accepts in one commit.
+type Limits struct {
+	// MaxOps is the greatest number of operations.
+	MaxOps int
+
+	// MaxBytes is the greatest sum of Size over the operations.
+	MaxBytes int
+
+	// Size is the room that an operation takes in a request, at most.
+	Size func(Op) int
+
+	// CheckName reports why the store cannot hold a well-formed path. It is nil
+	// if the store can hold them all.
+	CheckName func(path string) error
+}
+
+// Check reports why a store with these limits would refuse ops unseen:
+// [ErrInvalidPath] or [ErrTooLarge], in an [*Error].
+func (l Limits) Check(ops ...Op) error {
+	if len(ops) > l.MaxOps {
+		return OpError(ops, l.MaxOps, fmt.Errorf("%w: %d operations in one commit, and the limit is %d", ErrTooLarge, len(ops), l.MaxOps))
+	}
+	size := 0
+	for i, op := range ops {
+		if err := l.checkPath(op); err != nil {
+			return OpError(ops, i, err)
+		}
+		if size += l.Size(op); size > l.MaxBytes {
+			return OpError(ops, i, fmt.Errorf("%w: the request needs %d bytes, and the limit is %d", ErrTooLarge, size, l.MaxBytes))
+		}
+	}
+	return nil
+}
+
+func (l Limits) checkPath(op Op) error {
+	path := op.Path
+	switch {
+	case op.Kind < OpCreate || op.Kind > OpFence:
+		return errors.New("unknown kind of operation")
+	case op.Kind == OpFence:
+		return nil
+	case op.Kind == OpCreate && op.Mode&Sequential != 0:
+		path = paths.Numbered(path, 0)
+	}
+	if err := ValidatePath(path); err != nil || l.CheckName == nil {
+		return err
+	}
+	return l.CheckName(path)
+}
+
+// ValidatePath returns [ErrInvalidPath], with the reason, unless path is "/" or
+// a series of "/name" in which no name is empty, "." or "..". Paths are never
+// normalised. A store may refuse further names; see [Limits].
+func ValidatePath(path string) error {
+	if flaw := paths.Flaw(path); flaw != "" {
+		return fmt.Errorf("%w: %s", ErrInvalidPath, flaw)
+	}
+	return nil
+}

@@ -1,0 +1,46 @@
+package backend
+
+import "context"
+
+// Describer is a [Backend] that can say which store it is. A recorder needs that
+// to notice that its source was swapped, wiped or rolled back.
+type Describer interface {
+	Describe(ctx context.Context) (Description, error)
+}
+
+// Description identifies a store and how far it has come.
+type Description struct {
+	// Kind is the scheme of the store's URL, such as "zk".
+	Kind string
+
+	// Addresses are the servers that the client was given.
+	Addresses []string
+
+	// Root is the client's root as the store names it.
+	Root string
+
+	// ID differs if the data was made anew, as far as the store can tell: it is
+	// etcd's cluster id, and the birth of the root on ZooKeeper. It may be empty.
+	ID string
+
+	// Revision is the store's latest revision.
+	Revision int64
+
+	// History tells whether the store can serve [Query.Revision].
+	History bool
+}
+
+// Loader is a [Backend] on a flat store, where upholding the rules of a tree
+// costs reads. It lets the only writer of a tree do without them.
+type Loader interface {
+	// Load is Commit, except for two operations, which are not checked against
+	// the tree and take effect after the others. A Create that is not
+	// sequential writes the node whatever is there, and leaves missing parents
+	// implied. A Delete of any version removes the node's own entry, if any,
+	// and leaves it implied if it has children.
+	Load(ctx context.Context, ops ...Op) ([]Result, error)
+
+	// LoadLimits describes what one Load can hold. Its checked operations must
+	// also keep within the limits of a commit.
+	LoadLimits() Limits
+}

@@ -1,0 +1,233 @@
+package zk
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+	"github.com/hashicorp/go-hclog"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/watchbridge/watchbridge/backend"
+	"github.com/watchbridge/watchbridge/internal/driver"
+	"github.com/watchbridge/watchbridge/internal/session"
+)
+
+var (
+	errNotZooKeeper = errors.New("the server does not speak ZooKeeper's protocol")
+	errNoHandshake  = errors.New("the server gave no session; is it ZooKeeper, with a quorum, and below maxClientCnxns?")
+)
+
+// conn is one session. Left to itself, the client answers expiry by opening
+// another session and running queued requests on that. A conn prevents it by
+// refusing to dial once its session is lost.
+type conn struct {
+	*zk.Conn
+	*session.Tracker
+
+	cfg     Config
+	events  <-chan zk.Event // closed when the client's goroutine has ended
+	started chan struct{}   // closed once Tracker is set
+	life    context.Context
+	stop    context.CancelFunc
+	wire    wire
+	watches watches
+	ledger  ledger
+	clock   sync.WaitGroup
+
+	mu      sync.Mutex
+	failure error // why the last attempt to connect failed
+}
+
+// State resolves the clash between the two embedded types.
+func (c *conn) State() (backend.SessionState, <-chan struct{}) { return c.Tracker.State() }
+
+func dial(ctx context.Context, cfg Config) (*conn, error) {
+	c := &conn{cfg: cfg, started: make(chan struct{}), failure: errNoHandshake, ledger: ledger{paths: map[string]struct{}{}}}
+	c.life, c.stop = context.WithCancel(context.WithoutCancel(ctx))
+	var err error
+	c.Conn, c.events, err = zk.Connect(cfg.Addresses, cfg.SessionTimeout,
+		zk.WithDialer(c.dialServer),
+		zk.WithHostProvider(&hosts{}),
+		zk.WithEventCallback(c.onEvent),
+		zk.WithLogger(cfg.Logger.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Debug})),
+		zk.WithMaxConnBufferSize(cfg.MaxRequestBytes+256<<10))
+	if err != nil {
+		c.stop()
+		return nil, err
+	}
+	if err := c.awaitSession(ctx); err != nil {
+		c.End()
+		return nil, err
+	}
+	c.clock.Go(c.keepTime)
+	// A new session may be on a server that lags behind what the last one saw.
+	if _, err := ask(ctx, c, func(c *conn) (string, error) { return c.Sync("/") }); err != nil {
+		c.End()
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *conn) awaitSession(ctx context.Context) error {
+	select {
+	case <-c.started:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-time.After(driver.DialTimeout):
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		return fmt.Errorf("%w: %w", backend.ErrUnavailable, c.failure)
+	}
+}
+
+// dialServer looks the name up each time, since servers come back on new IPs.
+func (c *conn) dialServer(network, address string, _ time.Duration) (net.Conn, error) {
+	const patience = 2 * time.Second
+	socket, err := (&net.Dialer{Timeout: patience}).DialContext(c.life, network, address)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.failure = err; err != nil {
+		return nil, err
+	}
+	c.failure = errNoHandshake
+	return newTap(socket, &c.wire, patience), nil
+}
+
+// onEvent runs on the client's goroutines, and must not wait for the client.
+func (c *conn) onEvent(event zk.Event) {
+	switch {
+	case event.Type != zk.EventSession:
+		c.watches.fired(event)
+	case c.Tracker == nil && event.State == zk.StateHasSession:
+		c.Tracker = session.NewTracker(sessionID(c.wire.session.Load()))
+		close(c.started)
+	case c.Tracker == nil:
+	case event.State == zk.StateHasSession:
+		c.Move(backend.Connected)
+	case event.State == zk.StateDisconnected:
+		c.Move(backend.Suspended)
+	case event.State == zk.StateExpired:
+		c.lose()
+	}
+}
+
+// lose gives the session up. From here on the client cannot dial.
+func (c *conn) lose() {
+	c.stop()
+	c.Move(backend.Lost)
+}
+
+// keepTime declares the session lost when its timeout passes without a reply. A
+// server cannot tell a client that is cut off, and one that was wiped or
+// restored only hangs up on it.
+func (c *conn) keepTime() {
+	defer c.Close()
+	defer c.lose()
+	for {
+		left := time.Until(c.wire.heard.Load().Add(time.Duration(c.wire.timeout.Load())))
+		if left <= 0 {
+			c.cfg.Logger.Debug("session timed out on the client's clock", "session", c.ID())
+			return
+		}
+		select {
+		case <-time.After(min(left, time.Second)):
+		case <-c.life.Done():
+			return
+		}
+	}
+}
+
+// End implements [session.Session].
+func (c *conn) End() {
+	c.stop()
+	c.Close()
+	c.clock.Wait()
+	for range c.events { //nolint:revive // Waits for the client's goroutine to end.
+	}
+}
+
+// ask runs a request once the session is connected. If ctx ends first, the
+// request is abandoned and may still run.
+func ask[T any](ctx context.Context, c *conn, request func(*conn) (T, error)) (T, error) {
+	type answer struct {
+		result T
+		err    error
+	}
+	var none T
+	if _, err := c.Await(ctx); err != nil {
+		return none, err
+	}
+	answered := make(chan answer, 1)
+	go func() { // Ends with the reply, or with the connection.
+		result, err := request(c)
+		if errors.Is(err, zk.ErrSessionExpired) {
+			c.lose()
+		}
+		answered <- answer{result, translate(err)}
+	}()
+	select {
+	case a := <-answered:
+		return a.result, a.err
+	case <-ctx.Done():
+		return none, abandoned{context.Cause(ctx)}
+	}
+}
+
+// abandoned is the reason why a caller stopped waiting for a request in flight.
+type abandoned struct{ error }
+
+func (a abandoned) Unwrap() error { return a.error }
+
+// pipeline runs n requests, many at a time, and returns the first error.
+func pipeline(n int, request func(i int) error) error {
+	if n == 1 {
+		return request(0)
+	}
+	var group errgroup.Group
+	group.SetLimit(256) // A server throttles at 1,000, shared among its clients.
+	for i := range n {
+		group.Go(func() error { return request(i) })
+	}
+	return group.Wait()
+}
+
+// stats returns the Stat of each node, or nil where there is none.
+func (c *conn) stats(ctx context.Context, paths []string) ([]*zk.Stat, error) {
+	return ask(ctx, c, func(c *conn) ([]*zk.Stat, error) {
+		stats := make([]*zk.Stat, len(paths))
+		return stats, pipeline(len(paths), func(i int) error {
+			exists, stat, err := c.Exists(paths[i])
+			if exists {
+				stats[i] = stat
+			}
+			return err
+		})
+	})
+}
+
+// hosts implements [zk.HostProvider] without resolving names.
+type hosts struct {
+	addresses []string
+	next      int
+	tried     int // since the last success or pause
+}
+
+func (h *hosts) Init(addresses []string) error { h.addresses = addresses; return nil }
+func (h *hosts) Len() int                      { return len(h.addresses) }
+func (h *hosts) Connected()                    { h.tried = 0 }
+
+// Next asks for a pause after each full lap. That is the client's only backoff.
+func (h *hosts) Next() (address string, pause bool) {
+	if pause = h.tried == len(h.addresses); pause {
+		h.tried = 0
+	}
+	h.tried++
+	h.next = (h.next + 1) % len(h.addresses)
+	return h.addresses[h.next], pause
+}

@@ -1,0 +1,55 @@
+package zk
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/go-zookeeper/zk"
+
+	"github.com/watchbridge/watchbridge/backend"
+)
+
+// refusals are the answers that mean that a request was not carried out.
+var refusals = map[error]error{
+	zk.ErrNoNode:                  backend.ErrNotFound,
+	zk.ErrNodeExists:              backend.ErrExists,
+	zk.ErrNotEmpty:                backend.ErrNotEmpty,
+	zk.ErrBadVersion:              backend.ErrConflict,
+	zk.ErrNoChildrenForEphemerals: backend.ErrEphemeralParent,
+	zk.ErrNoAuth:                  backend.ErrDenied,
+	zk.ErrAuthFailed:              backend.ErrDenied,
+	zk.ErrInvalidACL:              backend.ErrDenied,
+	zk.ErrInvalidPath:             backend.ErrInvalidPath,
+	zk.ErrBadArguments:            backend.ErrInvalidPath,
+	zk.ErrSessionExpired:          backend.ErrSessionLost,
+	zk.ErrNoServer:                errNotSent,
+}
+
+// refusalsByText are those for which the client has nothing but a number.
+var refusalsByText = map[string]error{
+	"unknown error: -124": fmt.Errorf("%w: the server requires authentication", backend.ErrDenied),
+	"unknown error: -125": fmt.Errorf("%w: a quota is used up", backend.ErrTooLarge),
+	"unknown error: -127": errNotSent, // throttled
+}
+
+var (
+	errNotSent    = fmt.Errorf("%w: no server took the request", backend.ErrUnavailable)
+	errUnanswered = fmt.Errorf("%w: the request was not answered", backend.ErrUnavailable)
+)
+
+// translate turns an error of the client into one of ours. Whatever is not a
+// known refusal counts as errUnanswered, which for a write means unknown.
+func translate(err error) error {
+	if err == nil {
+		return nil
+	}
+	for theirs, ours := range refusals {
+		if errors.Is(err, theirs) {
+			return ours
+		}
+	}
+	if ours, ok := refusalsByText[err.Error()]; ok {
+		return ours
+	}
+	return fmt.Errorf("%w: %w", errUnanswered, err)
+}

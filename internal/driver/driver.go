@@ -1,0 +1,163 @@
+// Package driver makes a [backend.Backend] from the few things that differ
+// between stores. It adds what they share: checks on input, a limit on waiting,
+// the form of errors, the creation of parents, watches, and closing.
+package driver
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/watchbridge/watchbridge/backend"
+	"github.com/watchbridge/watchbridge/internal/paths"
+	"github.com/watchbridge/watchbridge/internal/watch"
+)
+
+const (
+	// DialTimeout is how long opening a store waits for its first answer.
+	DialTimeout = 5 * time.Second
+
+	// patience is how long a call waits for an answer.
+	patience = 10 * time.Second
+)
+
+var errNoAnswer = fmt.Errorf("%w: no answer in %v", backend.ErrUnavailable, patience)
+
+// Driver is one store. Its methods are those of [backend.Backend], given valid
+// input and a context that ends in time. They return bare causes, or
+// [backend.OpError] where one operation is at fault.
+type Driver interface {
+	backend.Describer
+	Get(ctx context.Context, path string) (backend.Node, error)
+	Children(ctx context.Context, path string) ([]string, error)
+	Commit(ctx context.Context, ops []backend.Op) ([]backend.Result, error)
+	Session(ctx context.Context) (backend.Session, error)
+	Limits() backend.Limits
+	Close() error
+}
+
+// Client implements [backend.Backend] and [backend.Describer].
+type Client struct {
+	driver Driver
+	feed   watch.Feed
+	life   context.Context
+	stop   context.CancelCauseFunc
+	close  func() error
+
+	mu       sync.Mutex // orders the start of a watcher against Close
+	watchers sync.WaitGroup
+}
+
+// New returns the Client of a store.
+func New(driver Driver, feed watch.Feed) *Client {
+	c := &Client{driver: driver, feed: feed}
+	c.life, c.stop = context.WithCancelCause(context.Background())
+	c.close = sync.OnceValue(func() error {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.stop(backend.ErrClosed)
+		c.watchers.Wait()
+		return driver.Close()
+	})
+	return c
+}
+
+// Patiently returns a context for one request, which ends if no answer comes.
+func Patiently(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, patience, errNoAnswer)
+}
+
+// bind returns a context that also ends when the client is closed.
+func (c *Client) bind(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	if c.life.Err() != nil {
+		cancel(backend.ErrClosed)
+	}
+	unbind := context.AfterFunc(c.life, func() { cancel(backend.ErrClosed) })
+	return ctx, func() { unbind(); cancel(nil) }
+}
+
+// call runs one request unless its input is invalid, and names its error.
+func call[T any](ctx context.Context, c *Client, op, path string, invalid error, do func(context.Context) (T, error)) (result T, err error) {
+	ctx, unbind := c.bind(ctx)
+	defer unbind()
+	ctx, cancel := Patiently(ctx)
+	defer cancel()
+	if err = cmp.Or(invalid, context.Cause(ctx)); err == nil {
+		result, err = do(ctx)
+	}
+	return result, named(op, path, err)
+}
+
+func named(op, path string, err error) error {
+	if _, ok := errors.AsType[*backend.Error](err); ok || err == nil {
+		return err
+	}
+	return &backend.Error{Op: op, Path: path, Index: -1, Err: err}
+}
+
+// Get implements [backend.Backend].
+func (c *Client) Get(ctx context.Context, path string) (backend.Node, error) {
+	return call(ctx, c, "get", path, backend.ValidatePath(path), func(ctx context.Context) (backend.Node, error) {
+		return c.driver.Get(ctx, path)
+	})
+}
+
+// Children implements [backend.Backend].
+func (c *Client) Children(ctx context.Context, path string) ([]string, error) {
+	names, err := call(ctx, c, "list", path, backend.ValidatePath(path), func(ctx context.Context) ([]string, error) {
+		return c.driver.Children(ctx, path)
+	})
+	if path == "/" {
+		names = slices.DeleteFunc(names, func(name string) bool { return name == paths.Base(backend.Bookkeeping) })
+	}
+	slices.Sort(names)
+	return names, err
+}
+
+// Walk implements [backend.Backend].
+func (c *Client) Walk(ctx context.Context, q backend.Query) iter.Seq2[backend.Node, error] {
+	return func(yield func(backend.Node, error) bool) {
+		ctx, unbind := c.bind(ctx)
+		defer unbind()
+		err := context.Cause(ctx)
+		if err == nil {
+			err = watch.Walk(ctx, c.feed, q, func(node backend.Node, err error) bool {
+				return yield(node, named("walk", node.Path, err))
+			})
+		}
+		if err != nil {
+			yield(backend.Node{}, named("walk", q.Path, err))
+		}
+	}
+}
+
+// NewWatcher implements [backend.Backend].
+func (c *Client) NewWatcher() backend.Watcher {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	w := watch.NewWatcher(c.life)
+	c.watchers.Go(func() { w.Run(c.feed) })
+	return w
+}
+
+// Session implements [backend.Backend].
+func (c *Client) Session(ctx context.Context) (backend.Session, error) {
+	return call(ctx, c, "start session", "", nil, c.driver.Session)
+}
+
+// Describe implements [backend.Describer].
+func (c *Client) Describe(ctx context.Context) (backend.Description, error) {
+	return call(ctx, c, "describe", "", nil, c.driver.Describe)
+}
+
+// Limits implements [backend.Backend].
+func (c *Client) Limits() backend.Limits { return c.driver.Limits() }
+
+// Close implements [backend.Backend].
+func (c *Client) Close() error { return c.close() }

@@ -1,0 +1,72 @@
+// Package natsd embeds a NATS server that keeps an event log in a directory.
+package natsd
+
+import (
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/nats-io/nats-server/v2/server"
+)
+
+// Server is a running NATS server with JetStream.
+type Server struct{ nats *server.Server }
+
+// Options configures a [Server].
+type Options struct {
+	Dir    string
+	Port   int    // on loopback; zero for any free one
+	Token  string // empty for none
+	NoSync bool   // acknowledge messages before they are on disk
+	Logger hclog.Logger
+}
+
+// Start starts a server and waits until it has recovered its streams. It does
+// not lock the directory, and neither does NATS; see [Dir].
+func Start(opts Options) (*Server, error) {
+	port := opts.Port
+	if port == 0 {
+		port = server.RANDOM_PORT
+	}
+	nats, err := server.NewServer(&server.Options{
+		Host: "127.0.0.1", Port: port, Authorization: opts.Token,
+		JetStream: true, StoreDir: opts.Dir, SyncAlways: !opts.NoSync, NoSigs: true,
+	})
+	if err != nil {
+		return nil, err
+	}
+	log := &serverLog{Logger: opts.Logger}
+	nats.SetLogger(log, false, false)
+	s := &Server{nats}
+	for nats.Start(); !nats.ReadyForConnections(100 * time.Millisecond); {
+		if fatal := log.fatal.Load(); fatal != nil {
+			s.Stop()
+			return nil, errors.New("the embedded NATS server did not start: " + *fatal)
+		}
+	}
+	return s, nil
+}
+
+// Address returns the host:port for clients.
+func (s *Server) Address() string { return s.nats.Addr().String() }
+
+// Stop stops the server and waits until it has let go of its directory.
+func (s *Server) Stop() {
+	s.nats.Shutdown()
+	s.nats.WaitForShutdown()
+}
+
+// serverLog routes the server's log into ours, and keeps its last words.
+type serverLog struct {
+	hclog.Logger
+	fatal atomic.Pointer[string]
+}
+
+func (l *serverLog) Noticef(format string, v ...any) { l.Debug(fmt.Sprintf(format, v...)) }
+func (l *serverLog) Warnf(format string, v ...any)   { l.Warn(fmt.Sprintf(format, v...)) }
+func (l *serverLog) Errorf(format string, v ...any)  { l.Error(fmt.Sprintf(format, v...)) }
+func (l *serverLog) Debugf(string, ...any)           {}
+func (l *serverLog) Tracef(string, ...any)           {}
+func (l *serverLog) Fatalf(format string, v ...any)  { l.fatal.Store(new(fmt.Sprintf(format, v...))) }

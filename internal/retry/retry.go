@@ -1,0 +1,45 @@
+// Package retry paces repeated attempts.
+package retry
+
+import (
+	"context"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+)
+
+// Pacer makes each pause longer than the last, with jitter.
+type Pacer struct {
+	backoff *backoff.ExponentialBackOff
+	woke    time.Time
+}
+
+// NewPacer returns a Pacer whose pauses grow from about first to about longest.
+func NewPacer(first, longest time.Duration) *Pacer {
+	b := backoff.NewExponentialBackOff()
+	b.InitialInterval, b.MaxInterval, b.Multiplier = first, longest, 2
+	return &Pacer{backoff: b}
+}
+
+// Outage returns a Pacer for waiting until a server is back.
+func Outage() *Pacer { return NewPacer(50*time.Millisecond, 2*time.Second) }
+
+// Pause waits before the next attempt. After an attempt that ran for a good
+// while, which is taken to have worked, the pauses start short again.
+func (p *Pacer) Pause(ctx context.Context) error {
+	if time.Since(p.woke) > 30*time.Second {
+		p.backoff.Reset()
+	}
+	err := Sleep(ctx, p.backoff.NextBackOff())
+	p.woke = time.Now()
+	return err
+}
+
+// Sleep waits for d, or returns the reason why ctx ended.
+func Sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+	return context.Cause(ctx)
+}

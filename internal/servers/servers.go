@@ -1,0 +1,93 @@
+// Package servers runs throwaway ZooKeeper, etcd and NATS servers on loopback,
+// for the demo and the tests.
+package servers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"os"
+	"time"
+)
+
+// Options configures a server.
+type Options struct {
+	// Dir holds the data. It is created if missing.
+	Dir string
+
+	// NoSync skips syncing to disk, which a stopped process does not need.
+	NoSync bool
+}
+
+// Server is a server that can be stopped and started again, on the same address
+// and data.
+type Server struct {
+	// Address is the host:port for clients.
+	Address string
+
+	// Dir holds the data. It may be changed while the server is stopped.
+	Dir string
+
+	launch   func(context.Context) (stop func(), err error)
+	stop     func()
+	reserved []net.PacketConn
+}
+
+// Start starts a server that is stopped, and waits until it serves.
+func (s *Server) Start(ctx context.Context) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	if err = os.MkdirAll(s.Dir, 0o700); err == nil && s.stop == nil {
+		s.stop, err = s.launch(ctx)
+	}
+	return err
+}
+
+// Stop stops the server and keeps its data.
+func (s *Server) Stop() {
+	if s.stop != nil {
+		s.stop()
+		s.stop = nil
+	}
+}
+
+// Close stops the server and gives up its address.
+func (s *Server) Close() {
+	s.Stop()
+	for _, reservation := range s.reserved {
+		_ = reservation.Close()
+	}
+}
+
+// reserve finds a free address that stays free while the server is stopped. Its
+// port is below those that the system hands out, and other callers, in any
+// process, pass it over because the UDP port of that number is held.
+func (s *Server) reserve(ctx context.Context) (string, error) {
+	var listen net.ListenConfig
+	for range 100 {
+		address := fmt.Sprintf("127.0.0.1:%d", 20000+rand.IntN(12000))
+		reservation, err := listen.ListenPacket(ctx, "udp", address)
+		if err != nil {
+			continue
+		}
+		s.reserved = append(s.reserved, reservation)
+		if trial, err := listen.Listen(ctx, "tcp", address); err == nil {
+			return address, trial.Close()
+		}
+	}
+	return "", errors.New("found no free port on loopback")
+}
+
+// begin gives a new server its address and starts it.
+func (s *Server) begin(ctx context.Context) (_ *Server, err error) {
+	if s.Address, err = s.reserve(ctx); err == nil {
+		err = s.Start(ctx)
+	}
+	if err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
+}

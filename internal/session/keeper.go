@@ -1,0 +1,105 @@
+package session
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/watchbridge/watchbridge/backend"
+)
+
+// Session is a store's session. End gives it up, waits for its goroutines and
+// may be called more than once.
+type Session interface {
+	comparable
+	backend.Session
+	End()
+}
+
+// Keeper holds a client's one live session, and starts the next on demand.
+type Keeper[S Session] struct {
+	start    func(context.Context) (S, error)
+	starting chan struct{} // a lock that can be waited for under a context
+	closed   bool          // guarded by starting
+
+	mu      sync.Mutex
+	current S
+}
+
+// NewKeeper returns a Keeper that has no session yet.
+func NewKeeper[S Session](start func(context.Context) (S, error)) *Keeper[S] {
+	return &Keeper[S]{start: start, starting: make(chan struct{}, 1)}
+}
+
+// Live returns the session, if there is one and it is not lost.
+func (k *Keeper[S]) Live() (S, bool) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	var none S
+	if k.current != none {
+		if state, _ := k.current.State(); state != backend.Lost {
+			return k.current, true
+		}
+	}
+	return none, false
+}
+
+// Ensure returns the live session, starting one if there is none.
+func (k *Keeper[S]) Ensure(ctx context.Context) (S, error) {
+	s, ok := k.Live()
+	if ok {
+		return s, nil
+	}
+	select {
+	case k.starting <- struct{}{}:
+		defer func() { <-k.starting }()
+	case <-ctx.Done():
+		return s, context.Cause(ctx)
+	}
+	if k.closed {
+		return s, backend.ErrClosed
+	}
+	if s, ok = k.Live(); ok {
+		return s, nil
+	}
+	s, err := k.start(ctx)
+	if err == nil {
+		k.replace(s)
+	}
+	return s, err
+}
+
+// For returns the session that a commit belongs to, and checks its fences. That
+// is the zero S if there is no live session and the commit needs none.
+func (k *Keeper[S]) For(ctx context.Context, ops []backend.Op) (S, error) {
+	s, live := k.Live()
+	for i, op := range ops {
+		if op.Kind == backend.OpFence && (!live || op.Session != s.ID()) {
+			return s, backend.OpError(ops, i, backend.ErrSessionLost)
+		}
+	}
+	if !live && slices.ContainsFunc(ops, func(op backend.Op) bool { return op.Mode&backend.Ephemeral != 0 }) {
+		return k.Ensure(ctx)
+	}
+	return s, nil
+}
+
+// Close ends the session and refuses to start another.
+func (k *Keeper[S]) Close() {
+	k.starting <- struct{}{}
+	defer func() { <-k.starting }()
+	k.closed = true
+	var none S
+	k.replace(none)
+}
+
+func (k *Keeper[S]) replace(next S) {
+	k.mu.Lock()
+	old := k.current
+	k.current = next
+	k.mu.Unlock()
+	var none S
+	if old != none {
+		old.End()
+	}
+}

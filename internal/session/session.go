@@ -1,0 +1,76 @@
+// Package session holds what sessions have in common on every store: their
+// states, and the rule that a commit belongs to exactly one of them.
+package session
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/watchbridge/watchbridge/backend"
+)
+
+// DefaultTimeout is how long a session outlives its connection by default.
+const DefaultTimeout = 10 * time.Second
+
+// Tracker implements [backend.Session]. A store embeds it in its own session.
+type Tracker struct {
+	id   backend.SessionID
+	lost chan struct{}
+
+	mu      sync.Mutex
+	state   backend.SessionState
+	changed chan struct{}
+}
+
+// NewTracker returns the Tracker of a session that is connected.
+func NewTracker(id backend.SessionID) *Tracker {
+	return &Tracker{id: id, lost: make(chan struct{}), state: backend.Connected, changed: make(chan struct{})}
+}
+
+// ID implements [backend.Session].
+func (t *Tracker) ID() backend.SessionID { return t.id }
+
+// Lost implements [backend.Session].
+func (t *Tracker) Lost() <-chan struct{} { return t.lost }
+
+// State implements [backend.Session].
+func (t *Tracker) State() (backend.SessionState, <-chan struct{}) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.state, t.changed
+}
+
+// Move changes the state, unless the session is lost already.
+func (t *Tracker) Move(state backend.SessionState) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.state == state || t.state == backend.Lost {
+		return
+	}
+	if t.state = state; state == backend.Lost {
+		close(t.lost)
+	}
+	close(t.changed)
+	t.changed = make(chan struct{})
+}
+
+// Await waits until the session is connected. The channel that it returns is
+// closed when that is no longer so.
+func (t *Tracker) Await(ctx context.Context) (<-chan struct{}, error) {
+	for {
+		state, changed := t.State()
+		switch state {
+		case backend.Connected:
+			return changed, nil
+		case backend.Lost:
+			return nil, backend.ErrSessionLost
+		case backend.Suspended:
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+	}
+}

@@ -1,0 +1,139 @@
+package testenv
+
+import (
+	"bytes"
+	"io"
+	"net"
+	"sync"
+	"testing"
+)
+
+// Proxy forwards TCP connections to a server, and breaks them on request.
+type Proxy struct {
+	// Address is the host:port for clients.
+	Address string
+
+	mu      sync.Mutex
+	conns   map[net.Conn]struct{}
+	cut     bool
+	stalled bool
+	bait    []byte
+	sprung  chan struct{}
+}
+
+// NewProxy starts a proxy for one test.
+func NewProxy(tb testing.TB, server string) *Proxy {
+	tb.Helper()
+	listener, err := new(net.ListenConfig).Listen(tb.Context(), "tcp", "127.0.0.1:0")
+	Must(tb, err)
+	p := &Proxy{Address: listener.Addr().String(), conns: map[net.Conn]struct{}{}}
+	var group sync.WaitGroup
+	group.Go(func() {
+		for {
+			client, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			group.Go(func() { p.serve(client, server) })
+		}
+	})
+	tb.Cleanup(func() {
+		_ = listener.Close()
+		p.Cut()
+		group.Wait()
+	})
+	return p
+}
+
+// Cut closes every connection, and each new one until [Proxy.Mend].
+func (p *Proxy) Cut() { p.reset(true) }
+
+// Mend ends a cut or a stall. Connections that were open are closed.
+func (p *Proxy) Mend() { p.reset(false) }
+
+func (p *Proxy) reset(cut bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.cut, p.stalled = cut, false
+	for conn := range p.conns {
+		_ = conn.Close()
+	}
+}
+
+// Stall keeps connections open and drops all that is sent, as a partition does.
+func (p *Proxy) Stall() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.stalled = true
+}
+
+// StallAfter lets the next request that holds bait reach the server, and stalls
+// before the reply. The channel is closed when that has happened.
+func (p *Proxy) StallAfter(bait string) <-chan struct{} {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.bait, p.sprung = []byte(bait), make(chan struct{})
+	return p.sprung
+}
+
+// Connections returns the number of clients that are connected.
+func (p *Proxy) Connections() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(p.conns)
+}
+
+func (p *Proxy) serve(client net.Conn, address string) {
+	defer client.Close()
+	p.mu.Lock()
+	cut := p.cut
+	p.conns[client] = struct{}{}
+	p.mu.Unlock()
+	defer func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		delete(p.conns, client)
+	}()
+	if cut {
+		return
+	}
+	server, err := net.Dial("tcp", address) //nolint:noctx // Clients close after their test's context has ended.
+	if err != nil {
+		return
+	}
+	var replies sync.WaitGroup
+	replies.Go(func() { p.forward(client, server) })
+	p.forward(server, client)
+	_ = server.Close()
+	replies.Wait()
+}
+
+func (p *Proxy) forward(to, from net.Conn) {
+	_, _ = io.Copy(valve{p, to}, from)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.stalled {
+		_ = to.Close()
+	}
+}
+
+// valve is a connection that takes data only while its proxy is not stalled.
+type valve struct {
+	proxy *Proxy
+	to    net.Conn
+}
+
+func (v valve) Write(data []byte) (int, error) {
+	p := v.proxy
+	p.mu.Lock()
+	stalled := p.stalled
+	if !stalled && p.bait != nil && bytes.Contains(data, p.bait) {
+		defer close(p.sprung)
+		p.stalled, p.bait = true, nil
+	}
+	p.mu.Unlock()
+	if stalled {
+		return len(data), nil
+	}
+	return v.to.Write(data)
+}

@@ -1,0 +1,105 @@
+// Package testenv gives tests real servers, and faults to put between them and
+// their clients. A server that cannot be started fails the test.
+package testenv
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/watchbridge/watchbridge/internal/servers"
+)
+
+// Kind is a kind of server, named by its URL scheme.
+type Kind string
+
+// The kinds of server.
+const (
+	ZooKeeper Kind = "zk"
+	Etcd      Kind = "etcd"
+	NATS      Kind = "nats"
+)
+
+// Stores are the kinds that are stores.
+var Stores = []Kind{ZooKeeper, Etcd}
+
+var starters = map[Kind]func(context.Context, servers.Options) (*servers.Server, error){
+	ZooKeeper: servers.ZooKeeper, Etcd: servers.Etcd, NATS: servers.NATS,
+}
+
+// Start starts a server for one test. That of a benchmark syncs to disk.
+func Start(tb testing.TB, kind Kind) *servers.Server {
+	tb.Helper()
+	_, benchmark := tb.(*testing.B)
+	server, err := starters[kind](tb.Context(), servers.Options{Dir: tb.TempDir(), NoSync: !benchmark})
+	Must(tb, err)
+	tb.Cleanup(server.Close)
+	return server
+}
+
+var shared struct {
+	sync.Mutex
+	servers map[Kind]*servers.Server
+	names   atomic.Int64
+}
+
+// Shared returns the address of a server that the tests of a package share. The
+// package's TestMain must call [Main].
+func Shared(tb testing.TB, kind Kind) string {
+	tb.Helper()
+	shared.Lock()
+	defer shared.Unlock()
+	if shared.servers[kind] == nil {
+		dir, err := os.MkdirTemp("", "watchbridge-test-") //nolint:usetesting // It outlives the test.
+		Must(tb, err)
+		server, err := starters[kind](tb.Context(), servers.Options{Dir: dir, NoSync: true})
+		Must(tb, err)
+		shared.servers[kind] = server
+	}
+	return shared.servers[kind].Address
+}
+
+// Name returns a name that no other test uses, for a root or a log.
+func Name() string { return fmt.Sprintf("t%d", shared.names.Add(1)) }
+
+// Main runs the tests, and then removes the shared servers.
+func Main(m *testing.M) int {
+	shared.servers = map[Kind]*servers.Server{}
+	defer func() {
+		for _, server := range shared.servers {
+			server.Close()
+			_ = os.RemoveAll(server.Dir)
+		}
+	}()
+	return m.Run()
+}
+
+// Must ends the test if err is not nil.
+func Must(tb testing.TB, err error) {
+	tb.Helper()
+	if err != nil {
+		tb.Fatal(err)
+	}
+}
+
+// Patience is how long a test waits for something that must happen. It only
+// keeps a failing test from hanging.
+const Patience = time.Minute
+
+// Eventually waits until check returns nil.
+func Eventually(tb testing.TB, check func() error) {
+	tb.Helper()
+	for deadline := time.Now().Add(Patience); ; time.Sleep(20 * time.Millisecond) {
+		err := check()
+		if err == nil {
+			return
+		}
+		if time.Now().After(deadline) {
+			tb.Fatalf("after %v: %v", Patience, err)
+		}
+	}
+}

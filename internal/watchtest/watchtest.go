@@ -1,0 +1,85 @@
+// Package watchtest lets a test state the events that it expects of a watch.
+package watchtest
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/watchbridge/watchbridge/backend"
+)
+
+// Stream reads a Watcher one event at a time.
+type Stream struct {
+	backend.Watcher
+	tb     testing.TB
+	events []backend.Event
+}
+
+// Watch starts a watch that is closed after the test.
+func Watch(tb testing.TB, b backend.Backend, q backend.Query) *Stream {
+	tb.Helper()
+	s := &Stream{Watcher: b.NewWatcher(), tb: tb}
+	tb.Cleanup(s.Close)
+	s.Also(q)
+	return s
+}
+
+// Also adds a watch to the stream.
+func (s *Stream) Also(q backend.Query) backend.WatchID {
+	s.tb.Helper()
+	id, err := s.Add(q)
+	if err != nil {
+		s.tb.Fatal(err)
+	}
+	return id
+}
+
+// Take returns the next event.
+func (s *Stream) Take() backend.Event {
+	s.tb.Helper()
+	if len(s.events) == 0 {
+		ctx, cancel := context.WithTimeout(s.tb.Context(), time.Minute)
+		defer cancel()
+		var err error
+		if s.events, err = s.Next(ctx); err != nil {
+			s.tb.Fatal(err)
+		}
+	}
+	event := s.events[0]
+	s.events = s.events[1:]
+	return event
+}
+
+// Held returns how many events came along with the last one taken.
+func (s *Stream) Held() int { return len(s.events) }
+
+// Describe returns "type path", or "type path=value" if there is a value.
+func Describe(event backend.Event) string {
+	return strings.TrimSuffix(fmt.Sprintf("%v %s=%s", event.Type, event.Node.Path, event.Node.Value), "=")
+}
+
+// Expect checks the next events, each as [Describe] gives it.
+func (s *Stream) Expect(want ...string) {
+	s.tb.Helper()
+	for i := range want {
+		if event := s.Take(); Describe(event) != want[i] {
+			s.tb.Fatalf("got %q (%v); want %q", Describe(event), event.Err, want[i:])
+		}
+	}
+}
+
+// UntilSynced describes the changes up to the next Synced, sorted.
+func (s *Stream) UntilSynced() (changes []string) {
+	s.tb.Helper()
+	for event := s.Take(); event.Type != backend.Synced; event = s.Take() {
+		if event.Type <= backend.Deleted {
+			changes = append(changes, Describe(event))
+		}
+	}
+	slices.Sort(changes)
+	return changes
+}
