@@ -1,0 +1,59 @@
+// Command bridge mirrors one coordination store into another through an event
+// log, and reads and edits both. See docs/command-line.md.
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/watchbridge/watchbridge/internal/display"
+)
+
+// exitError is the status of a command that failed. One is kept for a finding.
+const exitError = 2
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // A second signal kills at once.
+	if err := newApp().Run(ctx, os.Args); err != nil {
+		fmt.Fprintln(os.Stderr, "bridge:", display.Text(err.Error()))
+		os.Exit(exitError)
+	}
+}
+
+func newApp() *cli.Command {
+	app := &cli.Command{
+		Name:  "bridge",
+		Usage: "mirror ZooKeeper and etcd through an event log",
+		Description: `A store is named by a URL:
+
+   zk://host1:2181,host2:2181/root
+   etcd://host1:2379,host2:2379/root
+
+"bridge demo" shows a mirror at work, on servers of its own.`,
+		Commands:              []*cli.Command{demoCommand(), runCommand(), logCommand(), lsCommand(), getCommand(), putCommand(), rmCommand(), versionCommand()},
+		Flags:                 []cli.Flag{logLevelFlag()},
+		Version:               version(),
+		EnableShellCompletion: true,
+		ExitErrHandler:        func(context.Context, *cli.Command, error) {}, // main sets the status.
+		Action: func(_ context.Context, cmd *cli.Command) error {
+			if cmd.Args().Present() {
+				return fmt.Errorf("there is no command %q; see `bridge --help`", cmd.Args().First())
+			}
+			return cli.ShowRootCommandHelp(cmd)
+		},
+	}
+	for _, cmd := range append(app.Commands, app) {
+		cmd.DisableSliceFlagSeparator = true // Names may hold commas.
+		cmd.HideHelpCommand = cmd != app     // "help" may be a value.
+		cmd.OnUsageError = func(_ context.Context, cmd *cli.Command, err error, _ bool) error {
+			return fmt.Errorf("%w; see `%s --help`", err, cmd.FullName())
+		}
+	}
+	return app
+}

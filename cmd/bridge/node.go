@@ -1,0 +1,65 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"unicode/utf8"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/watchbridge/watchbridge/backend"
+	"github.com/watchbridge/watchbridge/backend/dial"
+	"github.com/watchbridge/watchbridge/internal/paths"
+	"github.com/watchbridge/watchbridge/internal/storeurl"
+)
+
+// withStore runs f on a client of the store at a URL, and names paths in its
+// error as the user knows them: in full.
+func withStore(ctx context.Context, cmd *cli.Command, url storeurl.URL, f func(backend.Backend) error) error {
+	store, err := dial.Open(ctx, url.String(), newLogger(cmd))
+	if err != nil {
+		return err
+	}
+	defer store.Close()
+	return inFull(url, f(store))
+}
+
+func inFull(url storeurl.URL, err error) error {
+	if fault, ok := errors.AsType[*backend.Error](err); ok && paths.Flaw(fault.Path) == "" {
+		fault.Path = paths.Abs(url.Root, fault.Path)
+	}
+	return err
+}
+
+// nodeURL reads a command's first argument, having checked how many it has.
+func nodeURL(cmd *cli.Command, mostArguments int) (storeurl.URL, error) {
+	if err := arguments(cmd, 1, mostArguments); err != nil {
+		return storeurl.URL{}, err
+	}
+	return storeurl.Parse(cmd.Args().First())
+}
+
+// nodeJSON is a node in the output of --json. Its fields are named as in events.
+type nodeJSON struct {
+	Path        string            `json:"path"`
+	PathBase64  []byte            `json:"path_base64,omitempty"`
+	Value       *string           `json:"value,omitempty"`
+	ValueBase64 []byte            `json:"value_base64,omitempty"`
+	Owner       backend.SessionID `json:"owner,omitempty"`
+	Implied     bool              `json:"implied,omitempty"`
+	Version     backend.Version   `json:"version,omitempty"`
+	Revision    int64             `json:"revision,omitempty"`
+}
+
+func newNodeJSON(path string, node backend.Node) nodeJSON {
+	j := nodeJSON{Path: path, Owner: node.Owner, Implied: node.Implied, Version: node.Version, Revision: node.Modified}
+	if !utf8.ValidString(path) {
+		j.PathBase64 = []byte(path)
+	}
+	if !utf8.Valid(node.Value) {
+		j.ValueBase64 = node.Value
+	} else if node.Value != nil {
+		j.Value = new(string(node.Value))
+	}
+	return j
+}

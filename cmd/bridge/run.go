@@ -1,0 +1,81 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"net"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/urfave/cli/v3"
+
+	"github.com/watchbridge/watchbridge/internal/apply"
+	"github.com/watchbridge/watchbridge/internal/daemon"
+	"github.com/watchbridge/watchbridge/internal/display"
+	"github.com/watchbridge/watchbridge/internal/filter"
+)
+
+func runCommand() *cli.Command {
+	return &cli.Command{
+		Name: "run", Usage: "record a store in the event log, and mirror it into another", ArgsUsage: "SOURCE [TARGET]",
+		Description: `SOURCE is only read. TARGET is written from the log, and must be empty at first.
+The daemon waits out outages, and after a restart it goes on where it left off.
+
+A PATTERN is a path under the root, whose names may use *, ? and [...]. It
+covers a node and all beneath it.`,
+		Flags: append(logFlags(),
+			&cli.StringFlag{Name: "listen", Value: "127.0.0.1:8427", Usage: "`ADDR` to serve /readyz on; empty for none", Sources: cli.EnvVars("BRIDGE_LISTEN")},
+			&cli.StringSliceFlag{Name: "include", Usage: "take only what `PATTERN` covers", Sources: cli.EnvVars("BRIDGE_INCLUDE")},
+			&cli.StringSliceFlag{Name: "exclude", Usage: "leave alone what `PATTERN` covers, on both sides", Sources: cli.EnvVars("BRIDGE_EXCLUDE")},
+			&cli.BoolFlag{Name: "prune", Usage: "accept a TARGET that holds other data, and delete what SOURCE lacks"},
+			&cli.StringFlag{Name: "resync", Usage: "accept a SOURCE that was wiped or rolled back, by the `ID` that the refusal printed"},
+			dryRunFlag(),
+		),
+		Action: run,
+	}
+}
+
+func run(ctx context.Context, cmd *cli.Command) (err error) {
+	if err := arguments(cmd, 1, 2); err != nil {
+		return err
+	}
+	cfg := daemon.Config{
+		Source: cmd.Args().Get(0), Target: cmd.Args().Get(1), Log: cmd.String("log"), LogName: cmd.String("name"),
+		Prune: cmd.Bool("prune"), Resync: cmd.String("resync"), Logger: newLogger(cmd),
+	}
+	if cmd.NArg() == 2 && cfg.Target == "" {
+		return fmt.Errorf("TARGET is empty; leave it out to record SOURCE without mirroring it")
+	}
+	if cfg.Filter, err = filter.New(cmd.StringSlice("include"), cmd.StringSlice("exclude")); err != nil {
+		return err
+	}
+	if cmd.Bool("dry-run") {
+		return daemon.Preview(ctx, cfg, func(action apply.Action, path string) error {
+			_, err := fmt.Fprintln(cmd.Root().Writer, "would", action, display.Name(path))
+			return err
+		})
+	}
+	listener, err := listen(ctx, cmd, cfg.Logger)
+	if err != nil {
+		return err
+	}
+	if err := daemon.Serve(ctx, cfg, listener); ctx.Err() == nil {
+		return err
+	}
+	cfg.Logger.Info("stopped")
+	return nil
+}
+
+// listen does without a listener if only the default address is taken, as it is
+// for a second mirror on one machine.
+func listen(ctx context.Context, cmd *cli.Command, logger hclog.Logger) (listener net.Listener, err error) {
+	if address := cmd.String("listen"); address != "" {
+		listener, err = new(net.ListenConfig).Listen(ctx, "tcp", address)
+	}
+	if err != nil && cmd.IsSet("listen") {
+		return nil, fmt.Errorf("--listen: %w", err)
+	}
+	if err != nil {
+		logger.Warn("not serving /readyz; choose another address with --listen", "error", err)
+	}
+	return listener, nil
+}

@@ -1,0 +1,185 @@
+package eventlog
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"time"
+	"unicode/utf8"
+
+	"github.com/watchbridge/watchbridge/backend"
+)
+
+// formatVersion is the version of the events and of the stream's layout. A new
+// field or type does not raise it: readers pass over what they do not know.
+const formatVersion = 1
+
+// Type tells what an [Event] records.
+type Type string
+
+// The types of event.
+const (
+	NodeCreated Type = "node.created"
+	NodeChanged Type = "node.changed"
+	NodeDeleted Type = "node.deleted"
+
+	// Gap records that changes may have gone unobserved.
+	Gap Type = "gap"
+
+	// ScanStarted and ScanCompleted enclose a reading of the whole source. The
+	// node events between them are its differences from the log, in no order of
+	// time. From the first ScanCompleted on, the log holds the whole tree.
+	ScanStarted   Type = "scan.started"
+	ScanCompleted Type = "scan.completed"
+
+	// WriterClaimed records that a writer took a role, or took it again to shut
+	// out its own unanswered appends.
+	WriterClaimed Type = "writer.claimed"
+)
+
+// Types returns the types of event that this version writes.
+func Types() []Type {
+	return []Type{NodeCreated, NodeChanged, NodeDeleted, Gap, ScanStarted, ScanCompleted, WriterClaimed}
+}
+
+// Cause tells why there is a [Gap].
+type Cause string
+
+// The causes of a gap.
+const (
+	// Unobserved means that nobody was watching a store that keeps no history.
+	Unobserved Cause = "unobserved"
+	// Compacted means that the store dropped history before it was read.
+	Compacted Cause = "compacted"
+	// Resynced means that the source was wiped, rolled back or replaced.
+	Resynced Cause = "resynced"
+	// Unreadable means that the node at the event's path cannot be recorded.
+	Unreadable Cause = "unreadable"
+)
+
+// Event is one entry of a log. Its JSON form is the stored format.
+type Event struct {
+	// Seq is the position in the log. It is filled in on reading.
+	Seq uint64 `json:"seq,omitempty"`
+
+	// Time is when the event was appended, by its writer's clock.
+	Time time.Time `json:"time"`
+
+	Type Type `json:"type"`
+
+	// Path is relative to the source's root. Path, Value, Owner, Implied,
+	// Created and Writes are as in [backend.Node].
+	Path    string            `json:"-"`
+	Value   []byte            `json:"-"`
+	Owner   backend.SessionID `json:"owner,omitempty"`
+	Implied bool              `json:"implied,omitempty"`
+	Created int64             `json:"created_revision,omitempty"`
+	Writes  int64             `json:"writes,omitempty"`
+
+	// Revision, Skipped and More are as in [backend.Event]. For a node that was
+	// written, Revision is that of the write.
+	Revision int64 `json:"revision,omitempty"`
+	Skipped  int64 `json:"skipped,omitempty"`
+	More     bool  `json:"more,omitempty"`
+
+	// Cause, Reason and Since describe a Gap: it began no earlier than Since,
+	// and Reason says more about it to a person.
+	Cause  Cause     `json:"cause,omitempty"`
+	Reason string    `json:"reason,omitempty"`
+	Since  time.Time `json:"since,omitzero"`
+
+	// Source is set for ScanStarted.
+	Source *Source `json:"source,omitempty"`
+
+	// Role is set for WriterClaimed.
+	Role string `json:"role,omitempty"`
+
+	// Writer and Count are filled in on appending. Count numbers a writer's
+	// events from one, leaving out its claims.
+	Writer string `json:"writer,omitempty"`
+	Count  uint64 `json:"count,omitempty"`
+}
+
+// Source says what a scan read: the fields of a [backend.Description], and the
+// patterns that chose among the nodes.
+type Source struct {
+	Kind      string   `json:"kind"`
+	Addresses []string `json:"addresses,omitempty"`
+	Root      string   `json:"root"`
+	ID        string   `json:"id,omitempty"`
+	Include   []string `json:"include,omitempty"`
+	Exclude   []string `json:"exclude,omitempty"`
+}
+
+// fields is an Event without its methods.
+type fields Event
+
+// record is one message: an event, or a part of one that is too large.
+type record struct {
+	Version int `json:"v"`
+	fields
+	PathText    string  `json:"path,omitempty"`
+	PathBase64  []byte  `json:"path_base64,omitempty"`
+	ValueText   *string `json:"value,omitempty"`
+	ValueBase64 []byte  `json:"value_base64,omitempty"`
+	Part        int     `json:"part,omitempty"`
+	Parts       int     `json:"parts,omitempty"`
+}
+
+func newRecord(e Event) *record {
+	r := &record{Version: formatVersion, fields: fields(e), PathText: e.Path}
+	if !utf8.ValidString(e.Path) {
+		r.PathBase64 = []byte(e.Path)
+	}
+	if !utf8.Valid(e.Value) {
+		r.ValueBase64 = e.Value
+	} else if e.Value != nil {
+		r.ValueText = new(string(e.Value))
+	}
+	return r
+}
+
+func (r *record) encode() ([]byte, error) {
+	var buffer bytes.Buffer
+	encoder := json.NewEncoder(&buffer)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(r)
+	return bytes.TrimSuffix(buffer.Bytes(), []byte("\n")), err
+}
+
+func decodeRecord(data []byte) (*record, error) {
+	r := &record{}
+	err := json.Unmarshal(data, r)
+	switch {
+	case r.Version > formatVersion:
+		return nil, fmt.Errorf("%w: an event has version %d, and this program reads up to %d", ErrNewerFormat, r.Version, formatVersion)
+	case r.Version < 1:
+		return nil, errForeign
+	case err != nil:
+		return nil, fmt.Errorf("%w: %w", ErrDamaged, err)
+	}
+	if r.Path, r.Value = r.PathText, r.ValueBase64; r.PathBase64 != nil {
+		r.Path = string(r.PathBase64)
+	}
+	if r.ValueText != nil {
+		r.Value = []byte(*r.ValueText)
+	}
+	return r, nil
+}
+
+// MarshalJSON returns the event in the stored format, in one piece.
+func (e Event) MarshalJSON() ([]byte, error) { return newRecord(e).encode() }
+
+// UnmarshalJSON reads an event in the stored format. It refuses a part of a
+// large one; [Log.Read] puts those together.
+func (e *Event) UnmarshalJSON(data []byte) error {
+	r, err := decodeRecord(data)
+	if err != nil {
+		return err
+	}
+	if r.Parts != 0 {
+		return fmt.Errorf("the message is part %d of %d of an event", r.Part, r.Parts)
+	}
+	*e = Event(r.fields)
+	return nil
+}

@@ -1,0 +1,75 @@
+package eventlog
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/watchbridge/watchbridge/internal/paths"
+)
+
+// A subject is bridge.LOG.KIND.ACTION, up to three names of the path, and "~".
+// That last token lets "a.>" match a node as well as its subtree. Subjects are
+// lossy on purpose: each distinct one costs the server memory, and a long one
+// makes it hang up.
+const (
+	subjectNames = 3
+	tokenBytes   = 32
+)
+
+func (l *Log) subjectPrefix() string { return "bridge." + l.name + "." }
+
+func (l *Log) subject(e Event) string {
+	kind, rest := string(e.Type), pathTokens(e.Path)
+	if e.Type == Gap {
+		kind += "." + token(string(cmp.Or(e.Cause, Unobserved)))
+	} else if e.Type == WriterClaimed {
+		rest = e.Role + "."
+	}
+	return l.subjectPrefix() + kind + "." + rest + "~"
+}
+
+// filters returns subjects that match at least the events that q selects, or
+// none if that is all of them.
+func (l *Log) filters(q Query) (filters []string) {
+	rest := pathTokens(q.Path) + ">"
+	for _, t := range slices.Compact(slices.Sorted(slices.Values(q.Types))) {
+		if t == Gap {
+			t += ".*"
+		}
+		filters = append(filters, l.subjectPrefix()+string(t)+"."+rest)
+	}
+	if filters == nil && rest != ">" {
+		filters = []string{l.subjectPrefix() + "*.*." + rest}
+	}
+	return filters
+}
+
+// pathTokens returns a path's part of a subject, with a dot after each token.
+func pathTokens(path string) string {
+	var tokens strings.Builder
+	count := 0
+	for name := range paths.Names(path) {
+		if count++; count > subjectNames {
+			break
+		}
+		name, _, _ = paths.CutNumber(name)
+		tokens.WriteString(token(name))
+		tokens.WriteByte('.')
+	}
+	return tokens.String()
+}
+
+// token escapes the start of a name. An empty one becomes "%".
+func token(name string) string {
+	var token []byte
+	for _, c := range []byte(name[:min(len(name), tokenBytes)]) {
+		if 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9' || c == '_' || c == '-' {
+			token = append(token, c)
+		} else {
+			token = fmt.Appendf(token, "%%%02X", c)
+		}
+	}
+	return cmp.Or(string(token), "%")
+}

@@ -1,0 +1,88 @@
+package eventlog
+
+import (
+	"context"
+	"crypto/sha256"
+	"iter"
+
+	"github.com/watchbridge/watchbridge/internal/paths"
+	"github.com/watchbridge/watchbridge/internal/tree"
+)
+
+// Tree is the nodes that a log's events add up to. It holds no values, only
+// where in the log they are. The zero Tree is empty and ready for use.
+type Tree struct {
+	nodes tree.Node[Entry]
+}
+
+// Entry is a node of a [Tree].
+type Entry struct {
+	// Seq is the position of the event that last wrote the node. [Log.Get]
+	// returns that event, with the value.
+	Seq uint64
+
+	// Sum is the SHA-256 of the value.
+	Sum [sha256.Size]byte
+
+	// Revision, Created and Writes are those of that event.
+	Revision, Created, Writes int64
+
+	Ephemeral, Implied bool
+}
+
+// Replay returns the tree as it was at a position.
+func (l *Log) Replay(ctx context.Context, until uint64) (*Tree, error) {
+	t := &Tree{}
+	if until == 0 {
+		return t, nil
+	}
+	for e, err := range l.Read(ctx, Query{From: 1, Until: until}) {
+		if err != nil {
+			return nil, err
+		}
+		t.Apply(e)
+	}
+	return t, nil
+}
+
+// Apply takes in the next event that was read. It reports whether that was a
+// node's.
+func (t *Tree) Apply(e Event) bool {
+	switch {
+	case e.Type != NodeCreated && e.Type != NodeChanged && e.Type != NodeDeleted, paths.Flaw(e.Path) != "":
+		return false
+	case e.Type == NodeDeleted:
+		t.nodes.Remove(e.Path)
+	default:
+		t.nodes.Make(e.Path).Value = Entry{
+			Seq: e.Seq, Sum: sha256.Sum256(e.Value),
+			Revision: e.Revision, Created: e.Created, Writes: e.Writes,
+			Ephemeral: e.Owner != "", Implied: e.Implied,
+		}
+	}
+	return true
+}
+
+// Get returns the node at a path, if there is one.
+func (t *Tree) Get(path string) (Entry, bool) {
+	if n := t.nodes.Find(path); n != nil && n.Value.Seq != 0 {
+		return n.Value, true
+	}
+	return Entry{}, false
+}
+
+// Walk yields the nodes at and beneath a path, each parent before its children,
+// and siblings in byte order.
+func (t *Tree) Walk(path string) iter.Seq2[string, Entry] {
+	return func(yield func(string, Entry) bool) {
+		top := t.nodes.Find(path)
+		if top == nil {
+			return
+		}
+		for path, n := range top.Down(path) {
+			if n.Value.Seq != 0 && !yield(path, n.Value) {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,130 @@
+package apply
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/watchbridge/watchbridge/backend"
+	"github.com/watchbridge/watchbridge/eventlog"
+	"github.com/watchbridge/watchbridge/internal/filter"
+	"github.com/watchbridge/watchbridge/internal/health"
+	"github.com/watchbridge/watchbridge/internal/paths"
+	"github.com/watchbridge/watchbridge/internal/retry"
+)
+
+// Config says which log to apply to which store.
+type Config struct {
+	Log    *eventlog.Log
+	Store  backend.Backend
+	Filter filter.Filter
+
+	// Prune deletes what the store holds and the log does not.
+	Prune bool
+
+	// Progress returns a position of the log, and whether the log up to there is
+	// the whole of the source as it is now. Nothing is pruned until it is.
+	Progress func() (seq uint64, synced bool)
+
+	Logger hclog.Logger
+}
+
+// Applier keeps a store in step with a log.
+//
+// It works in rounds. A round claims the checkpoint, reads the store, repairs
+// what differs from the log at the checkpoint, and follows the log from there.
+// Any surprise ends the round.
+type Applier struct {
+	cfg     Config
+	health  *health.State
+	writer  string
+	claimed bool // the checkpoint has been this daemon's
+	seq     atomic.Uint64
+}
+
+// refusal is an error that waiting does not mend.
+type refusal struct{ error }
+
+func (r refusal) Unwrap() error { return r.error }
+
+// New returns an Applier, or the reason why the store may not be written. It
+// writes nothing.
+func New(ctx context.Context, cfg Config) (*Applier, error) {
+	a := &Applier{cfg: cfg, health: health.New("target", cfg.Logger)}
+	if _, err := a.inspect(ctx); err != nil {
+		return nil, err
+	}
+	return a, nil
+}
+
+// Health returns what keeps the store from matching the log.
+func (a *Applier) Health() *health.State { return a.health }
+
+// Applied returns the position up to which the log is applied.
+func (a *Applier) Applied() uint64 { return a.seq.Load() }
+
+// Run applies the log until ctx ends, or until it has to refuse to go on. The
+// writer names this daemon in the checkpoint.
+func (a *Applier) Run(ctx context.Context, writer string) error {
+	a.writer = writer
+	for pacer := retry.Outage(); ; {
+		err := a.round(ctx)
+		if _, refused := errors.AsType[refusal](err); refused || ctx.Err() != nil || eventlog.Final(err) {
+			return err
+		}
+		if !a.claimed && errors.Is(err, backend.ErrDenied) {
+			return fmt.Errorf("the target cannot be written: %w", err)
+		}
+		a.health.Fault(err)
+		if err := pacer.Pause(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+// inspect returns the checkpoint to go on from. A store that this log was never
+// applied to starts at the log's end, and gets the rest by repair.
+func (a *Applier) inspect(ctx context.Context) (checkpoint, error) {
+	c, err := readCheckpoint(ctx, a.cfg.Store)
+	if err != nil {
+		return c, err
+	}
+	last, err := a.cfg.Log.Last(ctx)
+	found := c.version != backend.AnyVersion
+	switch {
+	case err != nil:
+		return c, err
+	case found && a.claimed && c.Writer != a.writer:
+		return c, refusal{fmt.Errorf("another daemon, %s, has taken over the target", c.Writer)}
+	case found && c.LogID == a.cfg.Log.ID() && c.Seq <= last:
+		return c, nil
+	case a.cfg.Prune:
+	case found && c.LogID == a.cfg.Log.ID():
+		err = refuseOther(fmt.Sprintf("it has applied the log up to %d, and the log now ends at %d", c.Seq, last))
+	case found:
+		err = refuseOther(fmt.Sprintf("it is the mirror of another log, named %q", c.LogName))
+	default:
+		err = a.checkEmpty(ctx)
+	}
+	return checkpoint{Format: checkpointVersion, LogID: a.cfg.Log.ID(), LogName: a.cfg.Log.Name(), Seq: last, version: c.version}, err
+}
+
+func (a *Applier) checkEmpty(ctx context.Context) error {
+	t := NewTarget(a.cfg.Store, a.cfg.Filter, "")
+	if err := t.Load(ctx, "/"); err != nil {
+		return err
+	}
+	for path := range t.nodes.Up("/") {
+		if t.Data(path) {
+			return refuseOther("it has the node " + paths.Quote(path))
+		}
+	}
+	return nil
+}
+
+func refuseOther(evidence string) error {
+	return refusal{fmt.Errorf("the target holds other data: %s; choose an empty root, or add --prune to make it match the source", evidence)}
+}

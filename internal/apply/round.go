@@ -1,0 +1,222 @@
+package apply
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/watchbridge/watchbridge/backend"
+	"github.com/watchbridge/watchbridge/eventlog"
+	"github.com/watchbridge/watchbridge/internal/filter"
+	"github.com/watchbridge/watchbridge/internal/paths"
+	"github.com/watchbridge/watchbridge/internal/queue"
+)
+
+const (
+	// backlog is how many bytes of events are read ahead.
+	backlog = 2 << 20
+
+	// idleWait is how long the applier waits for events before it looks around.
+	idleWait = 50 * time.Millisecond
+
+	// probeInterval is how often an idle applier checks on its checkpoint.
+	probeInterval = time.Second
+
+	// retryInterval is how often nodes with a problem are tried again.
+	retryInterval = 5 * time.Second
+)
+
+// round is one unbroken stretch of applying.
+type round struct {
+	*Applier
+	checkpoint checkpoint
+	session    backend.Session
+	target     *Target
+	wanted     *eventlog.Tree
+
+	goal      uint64    // the position to reach before the first full repair
+	repaired  time.Time // of the last full repair; zero before the first
+	postponed bool      // a change is waiting for another
+	mended    bool      // a node has stopped being a problem
+	probed    time.Time
+
+	// unfit has the position of each event that the store's limits rule out, so
+	// that it is not fetched again only to fail.
+	unfit map[string]uint64
+}
+
+func (a *Applier) round(ctx context.Context) (err error) {
+	r := &round{Applier: a, unfit: map[string]uint64{}}
+	if r.checkpoint, err = a.inspect(ctx); err != nil {
+		return err
+	}
+	if r.session, err = a.cfg.Store.Session(ctx); err != nil {
+		return err
+	}
+	r.checkpoint.Writer, r.checkpoint.session = a.writer, r.session.ID()
+	if err := r.checkpoint.claim(ctx, a.cfg.Store); err != nil {
+		return err
+	}
+	a.claimed = true
+	a.health.Busy("catching up")
+	a.seq.Store(r.checkpoint.Seq)
+	r.target = NewTarget(a.cfg.Store, a.cfg.Filter, r.session.ID())
+	if err := r.target.Load(ctx, "/"); err != nil {
+		return err
+	}
+	if r.wanted, err = a.cfg.Log.Replay(ctx, r.checkpoint.Seq); err != nil {
+		return err
+	}
+	if err := r.restore(ctx); err != nil {
+		return err
+	}
+	return r.follow(ctx)
+}
+
+func (r *round) follow(ctx context.Context) error {
+	var reader sync.WaitGroup
+	defer reader.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	events := queue.New[eventlog.Event](backlog)
+	reader.Go(func() { events.Close(r.read(ctx, r.checkpoint.Seq+1, events)) })
+	for {
+		brief, cancel := context.WithTimeout(ctx, idleWait)
+		batch, err := events.Take(brief)
+		cancel()
+		if err == nil {
+			err = r.apply(ctx, batch)
+		} else if errors.Is(err, context.DeadlineExceeded) {
+			err = context.Cause(ctx)
+		}
+		if err == nil {
+			err = r.tend(ctx)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (r *round) read(ctx context.Context, from uint64, into *queue.Queue[eventlog.Event]) error {
+	for e, err := range r.cfg.Log.Read(ctx, eventlog.Query{From: from, Follow: true}) {
+		if err == nil {
+			err = into.Put(ctx, len(e.Path)+len(e.Value), e)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return eventlog.ErrClosed
+}
+
+func (r *round) apply(ctx context.Context, events []eventlog.Event) error {
+	changes := make([]Change, 0, len(events))
+	for _, e := range events {
+		if r.wanted.Apply(e) {
+			c := r.change(e.Path)
+			c.Value, c.Seq = e.Value, e.Seq
+			changes = append(changes, c)
+		}
+	}
+	if err := r.write(ctx, changes); err != nil {
+		return err
+	}
+	r.seq.Store(events[len(events)-1].Seq)
+	return nil
+}
+
+// change returns the state that the log wants for a path, without its value.
+func (r *round) change(path string) Change {
+	entry, exists := r.wanted.Get(path)
+	c := Change{Path: path, Seq: r.seq.Load(), Want: State{Exists: exists, Ephemeral: entry.Ephemeral, Implied: entry.Implied, Sum: entry.Sum}}
+	if exists && r.cfg.Filter.Judge(path) == filter.OnTheWay {
+		c.Want = State{Exists: true, Implied: true, Sum: emptySum}
+	}
+	return c
+}
+
+// write makes changes, and keeps the books on those that were not made.
+func (r *round) write(ctx context.Context, changes []Change) error {
+	for i, c := range changes {
+		if c.Want.Implied {
+			changes[i].Value = []byte{}
+		}
+	}
+	before := r.checkpoint.version
+	outcomes, err := r.target.Write(ctx, changes, &r.checkpoint)
+	if r.checkpoint.version != before {
+		r.probed = time.Now()
+	}
+	for i, outcome := range outcomes {
+		switch path := changes[i].Path; {
+		case errors.Is(outcome, ErrPostponed):
+			r.postponed = true
+		case outcome != nil:
+			r.complain(path, outcome)
+		case r.health.Resolve(path):
+			delete(r.unfit, path)
+			r.mended = true
+			r.health.Busy("catching up")
+		}
+	}
+	return err
+}
+
+func (r *round) complain(path string, cause error) {
+	r.health.Problem(path, fmt.Sprintf("cannot hold %s: %v; mend it, or leave it out with %s", paths.Quote(path), cause, filter.Flag(path)))
+	if errors.Is(cause, backend.ErrInvalidPath) {
+		entry, _ := r.wanted.Get(path)
+		r.unfit[path] = entry.Seq
+	}
+}
+
+// tend does what is due between batches.
+func (r *round) tend(ctx context.Context) error {
+	if state, _ := r.session.State(); state != backend.Connected {
+		return fmt.Errorf("%w: the session is %v", backend.ErrUnavailable, state)
+	}
+	if err := r.probe(ctx); err != nil {
+		return err
+	}
+	if r.repaired.IsZero() {
+		if seq, synced := r.cfg.Progress(); !synced {
+			r.goal = 0
+		} else if r.goal == 0 {
+			r.goal = seq
+		}
+		if r.goal == 0 || r.seq.Load() < r.goal {
+			return nil
+		}
+	} else if !r.due() {
+		return nil
+	}
+	if err := r.repair(ctx); err != nil {
+		return err
+	}
+	r.health.Working()
+	return nil
+}
+
+// due reports whether another repair could get further than the last.
+func (r *round) due() bool {
+	if r.health.Troubled() {
+		return time.Since(r.repaired) > retryInterval
+	}
+	return r.mended || r.postponed && time.Since(r.repaired) > probeInterval
+}
+
+// probe finds out, while there is nothing to write, whether the store is gone,
+// wiped or taken over.
+func (r *round) probe(ctx context.Context) error {
+	if time.Since(r.probed) < probeInterval {
+		return nil
+	}
+	c, err := readCheckpoint(ctx, r.cfg.Store)
+	if r.probed = time.Now(); err == nil && c.version != r.checkpoint.version {
+		return errors.New("its checkpoint was changed or removed")
+	}
+	return err
+}

@@ -1,0 +1,67 @@
+package daemon
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/watchbridge/watchbridge/backend"
+	"github.com/watchbridge/watchbridge/backend/dial"
+	"github.com/watchbridge/watchbridge/internal/paths"
+	"github.com/watchbridge/watchbridge/internal/storeurl"
+)
+
+// checkApart refuses a source and a target that share nodes.
+func (d *Daemon) checkApart(ctx context.Context, source, target storeurl.URL) (err error) {
+	nested := paths.Within(source.Root, target.Root) || paths.Within(target.Root, source.Root)
+	if source.NoLeadingSlash != target.NoLeadingSlash {
+		nested = source.Root == "/" || target.Root == "/" // Such a root covers every key.
+	}
+	if source.Scheme != target.Scheme || !nested {
+		return nil
+	}
+	same := slices.ContainsFunc(source.Addresses, func(address string) bool { return slices.Contains(target.Addresses, address) })
+	if !same && !d.preview {
+		seenFromSource := target
+		seenFromSource.Addresses = source.Addresses
+		if same, err = d.sameStore(ctx, seenFromSource); err != nil {
+			return fmt.Errorf("checking that source and target are different stores: %w", err)
+		}
+	}
+	if same {
+		return fmt.Errorf("source and target overlap: %q and %q are in the same store; choose roots of which neither contains the other", source.Root, target.Root)
+	}
+	return nil
+}
+
+// sameStore writes a marker to the target, and looks for it at the source's
+// addresses. Nothing less will do: a store has many names, ZooKeeper has no id,
+// and two etcds that were set up alike have the same one.
+func (d *Daemon) sameStore(ctx context.Context, seenFromSource storeurl.URL) (bool, error) {
+	marker := backend.Bookkeeping + "/marker-" + rand.Text()
+	var added []string // children first
+	for path := range paths.Lineage(marker) {
+		if _, err := d.target.Get(ctx, path); errors.Is(err, backend.ErrNotFound) && path != "/" {
+			added = append(added, path)
+		}
+	}
+	if _, err := d.target.Commit(ctx, backend.Create(marker, nil, backend.Ephemeral|backend.Parents)); err != nil {
+		return false, err
+	}
+	defer func() {
+		for _, path := range added {
+			_, _ = d.target.Commit(ctx, backend.Delete(path, backend.AnyVersion)) // What stays is only bookkeeping.
+		}
+	}()
+	witness, err := dial.Open(ctx, seenFromSource.String(), d.cfg.Logger)
+	if err != nil {
+		return false, err
+	}
+	defer witness.Close()
+	if _, err = witness.Get(ctx, marker); errors.Is(err, backend.ErrNotFound) {
+		return false, nil
+	}
+	return err == nil, err
+}

@@ -1,0 +1,38 @@
+package display
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/watchbridge/watchbridge/eventlog"
+)
+
+const timeLayout = "2006-01-02T15:04:05.000Z07:00"
+
+// Event returns an event of the log as one line.
+func Event(e eventlog.Event) string {
+	return fmt.Sprintf("%6d  %s  %-14s  %s", e.Seq, e.Time.Format(timeLayout), Name(string(e.Type)), strings.Join(details(e), "  "))
+}
+
+func details(e eventlog.Event) (parts []string) {
+	add := func(present bool, format string, args ...any) {
+		if present {
+			parts = append(parts, Name(fmt.Sprintf(format, args...)))
+		}
+	}
+	add(e.Path != "", "%s", e.Path)
+	if len(e.Value) > 0 {
+		parts = append(parts, Value(e.Value))
+	}
+	add(e.Owner != "", "(ephemeral, session %s)", e.Owner)
+	add(e.Implied, "(implied)")
+	add(e.Skipped > 0, "(after %d unseen)", e.Skipped)
+	add(e.Reason != "", "%s: %s", e.Cause, e.Reason)
+	add(!e.Since.IsZero(), "(since %s)", e.Since.Format(timeLayout))
+	add(e.Role != "", "%s is the %s", e.Writer, e.Role)
+	if s := e.Source; s != nil {
+		add(true, "%s://%s, root %s", s.Kind, strings.Join(s.Addresses, ","), s.Root)
+	}
+	add(e.Type == eventlog.ScanStarted || e.Type == eventlog.ScanCompleted, "at revision %d", e.Revision)
+	return parts
+}

@@ -1,0 +1,133 @@
+// Package logdial opens the event log that --log and --name pick.
+package logdial
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/nats-io/nats.go"
+
+	"github.com/watchbridge/watchbridge/eventlog"
+	"github.com/watchbridge/watchbridge/internal/address"
+	"github.com/watchbridge/watchbridge/internal/logging"
+	"github.com/watchbridge/watchbridge/internal/natsd"
+)
+
+// Config picks a log.
+type Config struct {
+	// Location is nats://host:port, with more hosts after commas, or a directory.
+	Location string
+	Name     string
+
+	// Daemon creates a log that is missing, and owns its directory.
+	Daemon bool
+
+	Logger hclog.Logger
+}
+
+// Log is an open log and what it takes to reach it.
+type Log struct {
+	*eventlog.Log
+	conn *nats.Conn
+	dir  *natsd.Dir
+}
+
+// Open opens a log, which the caller must close.
+func Open(ctx context.Context, cfg Config) (_ *Log, err error) {
+	l := &Log{}
+	logger := logging.Named(cfg.Logger, "nats")
+	var where string
+	if location := strings.TrimSpace(cfg.Location); strings.Contains(location, "://") {
+		where, err = l.connect(location, logger)
+	} else {
+		where, err = fmt.Sprintf("log directory %q", cfg.Location), l.embed(ctx, cfg, logger)
+	}
+	if err == nil {
+		l.Log, err = eventlog.Open(ctx, l.conn, eventlog.Config{Name: cfg.Name, Create: cfg.Daemon, Logger: cfg.Logger})
+	}
+	if errors.Is(err, natsd.ErrNoLog) || errors.Is(err, eventlog.ErrNoLog) {
+		err = fmt.Errorf("%w; give the --log and --name that `bridge run` was given", err)
+	}
+	if err != nil {
+		l.Close()
+		return nil, fmt.Errorf("%s: %w", where, err)
+	}
+	return l, nil
+}
+
+func options(logger hclog.Logger) []nats.Option {
+	return []nats.Option{
+		nats.Name("bridge"),
+		nats.MaxReconnects(-1),
+		nats.ReconnectWait(100 * time.Millisecond),
+		nats.ReconnectBufSize(-1), // Fail at once, instead of sending it who knows when.
+		nats.PingInterval(3 * time.Second),
+		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
+			logger.Warn("NATS reported an error", "error", err)
+		}),
+	}
+}
+
+// connect returns where it connected to, without credentials.
+func (l *Log) connect(location string, logger hclog.Logger) (where string, _ error) {
+	var urls, hosts []string
+	var user *url.Userinfo
+	for server := range strings.SplitSeq(location, ",") {
+		if server = strings.TrimSpace(server); !strings.Contains(server, "://") {
+			server = "nats://" + server
+		}
+		u, err := url.Parse(server)
+		if err != nil || u.Scheme != "nats" || strings.Trim(u.Path, "/") != "" || u.RawQuery != "" {
+			return "bad log URL", errors.New("it must be nats://host:port, with any more hosts after commas")
+		}
+		host, err := address.Normalize([]string{u.Host}, "4222")
+		if err != nil {
+			return "bad log URL", err
+		}
+		if u.User != nil {
+			user = u.User
+		}
+		urls, hosts = append(urls, (&url.URL{Scheme: u.Scheme, User: user, Host: host[0]}).String()), append(hosts, host[0])
+	}
+	var err error
+	timeout := nats.Timeout(min(2*time.Second, 4*time.Second/time.Duration(len(urls))))
+	l.conn, err = nats.Connect(strings.Join(urls, ","), append(options(logger), timeout)...)
+	return "NATS at " + strings.Join(hosts, ","), err
+}
+
+func (l *Log) embed(ctx context.Context, cfg Config, logger hclog.Logger) (err error) {
+	switch {
+	case cfg.Location == "":
+		return errors.New("it has no name")
+	case cfg.Daemon:
+		l.dir, err = natsd.Own(ctx, cfg.Location, logger)
+	default:
+		l.dir, err = natsd.Visit(cfg.Location, logger)
+	}
+	if err != nil {
+		return err
+	}
+	// The dialer ignores the URL. Retrying covers a server that changes hands.
+	for range 3 {
+		l.conn, err = nats.Connect("nats://127.0.0.1", append(options(logger), nats.SetCustomDialer(l.dir), nats.Token(l.dir.Token()))...)
+		if err == nil {
+			break
+		}
+	}
+	return err
+}
+
+// Close closes the connection, and the embedded server if this process runs it.
+func (l *Log) Close() {
+	if l.conn != nil {
+		l.conn.Close()
+	}
+	if l.dir != nil {
+		l.dir.Close()
+	}
+}

@@ -1,0 +1,139 @@
+// Package recorder turns a subtree into events.
+//
+// It works in rounds. A round reads the log, checks that the source is still the
+// one recorded there, logs how the two differ, and then logs each change. Any
+// interruption ends the round, so starting, restarting and reconnecting are one
+// and the same path.
+package recorder
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/watchbridge/watchbridge/backend"
+	"github.com/watchbridge/watchbridge/eventlog"
+	"github.com/watchbridge/watchbridge/internal/filter"
+	"github.com/watchbridge/watchbridge/internal/health"
+	"github.com/watchbridge/watchbridge/internal/retry"
+)
+
+// Role is the log role that a recorder's writer must hold.
+const Role = "recorder"
+
+// Source is a store that can be recorded.
+type Source interface {
+	backend.Backend
+	backend.Describer
+}
+
+// Config says what to record, and where.
+type Config struct {
+	Source Source
+	Log    *eventlog.Log
+	Filter filter.Filter
+
+	// Resync accepts a source that was wiped, if it is the id in the refusal.
+	Resync string
+
+	Logger hclog.Logger
+}
+
+// Recorder records one source.
+type Recorder struct {
+	cfg    Config
+	health *health.State
+	past   *past // nil once a scan has no more need of it
+	writer *eventlog.Writer
+	seq    atomic.Uint64
+}
+
+// refusal is an error that waiting does not mend.
+type refusal struct{ error }
+
+func (r refusal) Unwrap() error { return r.error }
+
+// New returns a Recorder, or the reason why the source may not be recorded in
+// this log. It writes nothing.
+func New(ctx context.Context, cfg Config) (*Recorder, error) {
+	r := &Recorder{cfg: cfg, health: health.New("source", cfg.Logger)}
+	if _, _, err := r.inspect(ctx); err != nil {
+		return nil, err
+	}
+	if cfg.Resync != "" && !r.mayResync() {
+		cfg.Logger.Warn("ignoring --resync, whose id is not the current one; it can be removed")
+	}
+	return r, nil
+}
+
+// Health returns what keeps the recorder from being in step with its source.
+func (r *Recorder) Health() *health.State { return r.health }
+
+// Progress returns the position of the last event that the recorder appended,
+// and whether the log up to there is the whole of the source as it is now.
+func (r *Recorder) Progress() (seq uint64, synced bool) {
+	synced = !r.health.Waiting() // First, so that seq is no older.
+	return r.seq.Load(), synced
+}
+
+// Run records until ctx ends, or until it has to refuse to go on. The writer
+// must hold [Role].
+func (r *Recorder) Run(ctx context.Context, writer *eventlog.Writer) error {
+	r.writer = writer
+	for pacer := retry.Outage(); ; {
+		err := r.round(ctx)
+		if _, refused := errors.AsType[refusal](err); refused || ctx.Err() != nil || eventlog.Final(err) {
+			return err
+		}
+		if errors.Is(err, errRescan) {
+			r.health.Busy("scanning")
+		} else {
+			r.health.Fault(err)
+		}
+		if err := pacer.Pause(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+// inspect describes the source and checks it against the log. If it differs and
+// that was accepted, it also returns the reason.
+func (r *Recorder) inspect(ctx context.Context) (now backend.Description, resync string, err error) {
+	if now, err = r.cfg.Source.Describe(ctx); err != nil {
+		return now, "", err
+	}
+	_, err = r.cfg.Source.Get(ctx, "/")
+	rootExists := !errors.Is(err, backend.ErrNotFound)
+	if err != nil && rootExists && !errors.Is(err, backend.ErrDenied) {
+		return now, "", err
+	}
+	if r.past == nil {
+		r.past = &past{}
+	}
+	if err := r.past.catchUp(ctx, r.cfg.Log); err != nil {
+		return now, "", err
+	}
+	switch was := r.past.source; {
+	case was == nil && !rootExists:
+		return now, "", refusal{fmt.Errorf("the source has no node %q; check the path in its URL", now.Root)}
+	case was == nil:
+		return now, "", nil
+	case was.Kind != now.Kind || was.Root != now.Root:
+		return now, "", refusal{fmt.Errorf("log %q was recorded from another source, %s; give this one its own --name or --log", r.cfg.Log.Name(), describe(was))}
+	case r.mayResync():
+		return now, "accepted with --resync " + r.cfg.Resync, nil
+	}
+	if why := r.past.mismatch(now, rootExists); why != "" {
+		return now, "", r.refuse(r.past, why)
+	}
+	return now, "", nil
+}
+
+func (r *Recorder) mayResync() bool { return r.cfg.Resync == r.past.resyncID(r.cfg.Log) }
+
+func (r *Recorder) refuse(p *past, why string) error {
+	return refusal{fmt.Errorf("%s; to make the log and the target match it as it is now, run again with --resync %s, or else use another --name or --log", why, p.resyncID(r.cfg.Log))}
+}

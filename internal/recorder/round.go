@@ -1,0 +1,241 @@
+package recorder
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/watchbridge/watchbridge/backend"
+	"github.com/watchbridge/watchbridge/eventlog"
+	"github.com/watchbridge/watchbridge/internal/filter"
+	"github.com/watchbridge/watchbridge/internal/paths"
+)
+
+const (
+	// slowAppend is how long an append may take before the recorder counts as
+	// having fallen behind its source.
+	slowAppend = 2 * time.Second
+
+	// It has caught up when the source has been quiet for this long, or hands
+	// over fewer than smallBatch events at once.
+	quiet      = 250 * time.Millisecond
+	smallBatch = 64
+)
+
+// errRescan ends a round although nothing is wrong.
+var errRescan = errors.New("the source must be read again")
+
+// round is one unbroken stretch of recording.
+type round struct {
+	*Recorder
+	history  bool
+	scan     *scan // nil once the first reading is complete
+	synced   bool
+	slow     bool      // the last append took long
+	observed time.Time // when the source was last known to be watched
+	pending  []eventlog.Event
+	troubled map[string]bool // paths whose problem this round has met
+}
+
+func (r *Recorder) round(ctx context.Context) error {
+	now, resync, err := r.inspect(ctx)
+	if err != nil {
+		return err
+	}
+	r.health.Busy("scanning")
+	p := r.past
+	n := &round{Recorder: r, history: now.History, observed: p.observed, troubled: map[string]bool{}}
+	from := n.begin(p, now, resync)
+	if err := n.flush(ctx); err != nil {
+		return err
+	}
+	watcher := r.cfg.Source.NewWatcher()
+	defer watcher.Close()
+	if _, err := watcher.Add(backend.Query{Path: "/", Scope: backend.ScopeTree, Skip: r.cfg.Filter.Skips, Revision: from}); err != nil {
+		return err
+	}
+	if err = n.follow(ctx, watcher); errors.Is(err, errDiverged) {
+		return r.refuse(r.past, err.Error())
+	}
+	return err
+}
+
+// begin opens the scan, and returns the revision for the watch to start from.
+func (n *round) begin(p *past, now backend.Description, resync string) (from int64) {
+	n.scan = &scan{logged: &p.tree, filter: n.cfg.Filter, trusted: resync == "" && !p.resyncing, nested: !now.History, met: map[uint64]struct{}{}}
+	revision := now.Revision
+	switch {
+	case resync != "":
+		n.gap(eventlog.Resynced, "", resync)
+	case p.source == nil:
+	case !now.History:
+		n.gap(eventlog.Unobserved, "", "the source keeps no history of the time in which it was not watched")
+	case p.resume != 0:
+		revision, n.scan.strict = p.resume, p.strict(n.cfg.Filter)
+	}
+	n.pending = append(n.pending, eventlog.Event{Type: eventlog.ScanStarted, Revision: revision, Source: &eventlog.Source{
+		Kind: now.Kind, Addresses: now.Addresses, Root: now.Root, ID: now.ID, Include: n.cfg.Filter.Include, Exclude: n.cfg.Filter.Exclude,
+	}})
+	if now.History {
+		return revision
+	}
+	return 0
+}
+
+func (n *round) gap(cause eventlog.Cause, path, reason string) {
+	n.pending = append(n.pending, eventlog.Event{Type: eventlog.Gap, Cause: cause, Path: path, Reason: reason, Since: n.observed})
+}
+
+func (n *round) follow(ctx context.Context, watcher backend.Watcher) error {
+	for {
+		events, err := n.next(ctx, watcher)
+		for i := 0; err == nil && i < len(events); i++ {
+			err = n.take(events[i])
+		}
+		if errors.Is(err, errDiverged) {
+			return err // What led up to it is suspect too.
+		}
+		lagging := n.health.Waiting()
+		if err := n.flush(ctx); err != nil {
+			return err
+		}
+		if err != nil {
+			return err
+		}
+		caughtUp := len(events) < smallBatch || slices.ContainsFunc(events, func(e backend.Event) bool { return e.Type == backend.Synced })
+		if n.synced && lagging && caughtUp && !n.slow {
+			n.health.Working()
+		}
+	}
+}
+
+// next waits for events. While the recorder is behind, it returns none once the
+// source has gone quiet.
+func (n *round) next(ctx context.Context, watcher backend.Watcher) ([]backend.Event, error) {
+	if !n.synced || !n.health.Waiting() {
+		return watcher.Next(ctx)
+	}
+	brief, cancel := context.WithTimeout(ctx, quiet)
+	defer cancel()
+	events, err := watcher.Next(brief)
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = context.Cause(ctx)
+	}
+	return events, err
+}
+
+func (n *round) flush(ctx context.Context) error {
+	if n.slow = false; len(n.pending) == 0 {
+		return nil
+	}
+	fired := make(chan struct{})
+	alarm := time.AfterFunc(slowAppend, func() {
+		defer close(fired)
+		n.health.Busy("waiting for the log to take its changes")
+	})
+	seq, err := n.writer.Append(ctx, n.pending...)
+	if n.slow = !alarm.Stop(); n.slow {
+		<-fired
+	}
+	if n.pending = nil; err == nil {
+		n.seq.Store(seq)
+	}
+	return err
+}
+
+func (n *round) take(event backend.Event) error {
+	switch path := event.Node.Path; event.Type {
+	case backend.Created, backend.Changed, backend.Deleted:
+		return n.takeNode(event)
+	case backend.Resumed, backend.Synced:
+		n.synced = event.Type == backend.Synced
+		return n.finishScan(event.Revision)
+	case backend.Interrupted:
+		return event.Err
+	case backend.Gap:
+		n.cfg.Logger.Warn("the source has dropped history that was not yet recorded", "error", event.Err)
+		n.gap(eventlog.Compacted, "", event.Err.Error())
+		return errRescan
+	case backend.Unreadable:
+		n.complain(path, event.Err)
+	case backend.Resolved:
+		n.resolve(path)
+	}
+	return nil
+}
+
+var nodeTypes = map[backend.EventType]eventlog.Type{
+	backend.Created: eventlog.NodeCreated, backend.Changed: eventlog.NodeChanged, backend.Deleted: eventlog.NodeDeleted,
+}
+
+func (n *round) takeNode(event backend.Event) error {
+	node := event.Node
+	if n.scan == nil && !n.history && node.Path == "/" && event.Type == backend.Created {
+		return errRescan // A new root has a new id, which a scan must put on record.
+	}
+	e := eventlog.Event{Type: nodeTypes[event.Type], Path: node.Path, Revision: event.Revision, Skipped: event.Skipped, More: event.More}
+	switch {
+	case event.Type == backend.Deleted:
+	case n.cfg.Filter.Judge(node.Path) == filter.OnTheWay:
+		if e.Implied, e.Skipped = true, 0; event.Type == backend.Changed {
+			return nil
+		}
+	case node.Implied:
+		e.Implied = true
+	default:
+		e.Value, e.Owner, e.Revision, e.Created, e.Writes = node.Value, node.Owner, node.Modified, node.Created, node.Writes
+	}
+	if n.resolve(node.Path); n.scan == nil {
+		n.observed = time.Now().UTC()
+	}
+	if err := n.cfg.Log.Check(e); err != nil {
+		if event.Type != backend.Deleted {
+			n.complain(node.Path, err)
+		}
+		return nil
+	}
+	if n.scan == nil {
+		n.pending = append(n.pending, e)
+		return nil
+	}
+	differences, err := n.scan.take(e)
+	n.pending = append(n.pending, differences...)
+	return err
+}
+
+func (n *round) finishScan(revision int64) error {
+	if n.scan == nil {
+		return nil
+	}
+	for _, path := range n.health.Problems() {
+		if !n.troubled[path] {
+			n.health.Resolve(path)
+		}
+	}
+	deletions, err := n.scan.finish(revision, n.health.Problems())
+	if err != nil {
+		return err
+	}
+	n.pending = append(append(n.pending, deletions...), eventlog.Event{Type: eventlog.ScanCompleted, Revision: revision})
+	n.scan, n.past, n.observed = nil, nil, time.Now().UTC()
+	return nil
+}
+
+// complain names a node that cannot be recorded, in the log too.
+func (n *round) complain(path string, cause error) {
+	n.troubled[path] = true
+	n.health.Problem(path, fmt.Sprintf("%s: %v; mend it, or leave it out with %s", paths.Quote(path), cause, filter.Flag(path)))
+	for len(path) > 4096 {
+		path = paths.Parent(path) // The gap must fit where the node did not.
+	}
+	n.gap(eventlog.Unreadable, path, cause.Error())
+}
+
+func (n *round) resolve(path string) {
+	if n.troubled[path] {
+		delete(n.troubled, path)
+		n.health.Resolve(path)
+	}
+}

@@ -1,0 +1,97 @@
+package recorder
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/watchbridge/watchbridge/eventlog"
+	"github.com/watchbridge/watchbridge/internal/filter"
+	"github.com/watchbridge/watchbridge/internal/paths"
+)
+
+// errDiverged means that the source contradicts the log.
+var errDiverged = errors.New("the source was wiped or rolled back")
+
+// scan turns the first reading of a source into its differences from the log.
+// It does no I/O.
+type scan struct {
+	logged *eventlog.Tree
+	filter filter.Filter
+
+	trusted bool // the log's revisions are of this source
+	strict  bool // and there must be no difference at all
+	nested  bool // a node that was created again has lost its old children
+
+	met map[uint64]struct{} // the logged nodes that are dealt with, by position
+}
+
+// take returns what to log for an event of the reading.
+func (s *scan) take(e eventlog.Event) ([]eventlog.Event, error) {
+	old, known := s.logged.Get(e.Path)
+	if _, met := s.met[old.Seq]; !known || met {
+		if e.Type == eventlog.NodeDeleted {
+			return append(s.drop(e.Path, e.Revision, nil), e), nil
+		}
+		return []eventlog.Event{e}, s.allow(e.Path, "is not in the log")
+	}
+	comparable := s.trusted && !old.Implied && !e.Implied
+	same := old.Sum == sha256.Sum256(e.Value) && old.Ephemeral == (e.Owner != "") && old.Implied == e.Implied
+	switch {
+	case s.filter.Judge(e.Path) == filter.OnTheWay, same && (e.Implied || old.Revision == e.Revision && old.Created == e.Created):
+		s.met[old.Seq] = struct{}{}
+		return nil, nil
+	case comparable && e.Revision <= old.Revision:
+		return nil, diverged(e.Path, fmt.Sprintf("is at revision %d, and the log has another state at %d", e.Revision, old.Revision))
+	case comparable && s.nested && e.Created != old.Created:
+		e.Skipped = e.Writes
+		return append(s.drop(e.Path, e.Created, nil), e), nil
+	case comparable && e.Created == old.Created:
+		e.Skipped = max(e.Writes-old.Writes-1, 0)
+	}
+	s.met[old.Seq], e.Type = struct{}{}, eventlog.NodeChanged
+	return []eventlog.Event{e}, s.allow(e.Path, "differs from the log")
+}
+
+// finish returns the deletions that a complete reading implies. A node that
+// could not be read is not taken for deleted, and neither is its subtree.
+func (s *scan) finish(revision int64, unreadable []string) ([]eventlog.Event, error) {
+	deletions := s.drop("/", revision, func(path string) bool {
+		for ancestor := range paths.Lineage(path) {
+			if _, found := slices.BinarySearch(unreadable, ancestor); found {
+				return true
+			}
+		}
+		return false
+	})
+	if len(deletions) > 0 {
+		return deletions, s.allow(deletions[0].Path, "is missing")
+	}
+	return nil, nil
+}
+
+// drop returns deletions for the logged nodes of a subtree that were not met,
+// children first.
+func (s *scan) drop(root string, revision int64, spare func(string) bool) (deletions []eventlog.Event) {
+	for path, old := range s.logged.Walk(root) {
+		if _, met := s.met[old.Seq]; !met && !s.filter.Skips(path) && (spare == nil || !spare(path)) {
+			s.met[old.Seq] = struct{}{}
+			deletions = append(deletions, eventlog.Event{Type: eventlog.NodeDeleted, Path: path, Revision: revision})
+		}
+	}
+	slices.Reverse(deletions)
+	return deletions
+}
+
+// allow returns an error for a difference where there can be none.
+func (s *scan) allow(path, difference string) error {
+	if s.strict {
+		return diverged(path, difference+" at the revision where the log left off")
+	}
+	return nil
+}
+
+func diverged(path, how string) error {
+	return fmt.Errorf("%w: %s %s", errDiverged, paths.Quote(path), how)
+}

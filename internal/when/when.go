@@ -1,0 +1,34 @@
+// Package when reads points in time as people type them.
+package when
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+)
+
+var layouts = []string{
+	time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05Z0700",
+	"2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly,
+}
+
+// Parse reads RFC 3339, a date with or without a time, or an age such as "15m"
+// or "2d". A time with no zone is in that of now.
+func Parse(text string, now time.Time) (time.Time, error) {
+	text = strings.TrimSpace(text)
+	if age, err := time.ParseDuration(text); err == nil && age >= 0 {
+		return now.Add(-age), nil
+	}
+	if number, ok := strings.CutSuffix(text, "d"); ok {
+		if days, err := strconv.ParseUint(number, 10, 16); err == nil {
+			return now.Add(-time.Duration(days) * 24 * time.Hour), nil
+		}
+	}
+	for _, layout := range layouts {
+		if t, err := time.ParseInLocation(layout, strings.ToUpper(strings.Replace(text, " ", "T", 1)), now.Location()); err == nil {
+			return t, nil
+		}
+	}
+	return time.Time{}, fmt.Errorf(`%q is not a time: give an age such as 15m or 2d, a local time such as "2026-03-01 22:30", or RFC 3339`, text)
+}
