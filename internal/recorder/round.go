@@ -97,6 +97,9 @@ func (n *round) follow(ctx context.Context, watcher backend.Watcher) error {
 		if errors.Is(err, errDiverged) {
 			return err // What led up to it is suspect too.
 		}
+		if err == nil && n.scan != nil && !n.batchIsFull() {
+			continue // A scan goes on at once, and the log takes large batches far faster.
+		}
 		lagging := n.health.Waiting()
 		if err := n.flush(ctx); err != nil {
 			return err
@@ -109,6 +112,14 @@ func (n *round) follow(ctx context.Context, watcher backend.Watcher) error {
 			n.health.Working()
 		}
 	}
+}
+
+func (n *round) batchIsFull() bool {
+	size := 0
+	for _, e := range n.pending {
+		size += len(e.Path) + len(e.Value)
+	}
+	return len(n.pending) >= 1900 || size >= 1<<20
 }
 
 // next waits for events. While the recorder is behind, it returns none once the
