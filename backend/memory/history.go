@@ -9,12 +9,15 @@ import (
 	"sort"
 
 	"github.com/watchbridge/watchbridge/backend"
+	"github.com/watchbridge/watchbridge/internal/driver"
 	"github.com/watchbridge/watchbridge/internal/paths"
 	"github.com/watchbridge/watchbridge/internal/watch"
 )
 
 // Scan implements [watch.History].
 func (c *conn) Scan(ctx context.Context, q backend.Query, visit func(watch.Key, int64) error) (int64, error) {
+	ctx, cancel := driver.Patiently(ctx)
+	defer cancel()
 	if _, err := c.link.Await(ctx); err != nil {
 		return 0, err
 	}
@@ -33,39 +36,27 @@ func (c *conn) Scan(ctx context.Context, q backend.Query, visit func(watch.Key, 
 // Changes implements [watch.History].
 func (c *conn) Changes(ctx context.Context, path string, after int64, catchUp bool) iter.Seq2[watch.Batch, error] {
 	return func(yield func(watch.Batch, error) bool) {
-		cut, err := c.link.Await(ctx)
-		for err == nil {
-			var batch watch.Batch
-			var advanced <-chan struct{}
-			if batch, advanced, err = c.store.changes(path, after); closed(cut) {
-				err = backend.ErrUnavailable
+		state, cut := c.link.State()
+		for state == backend.Connected {
+			batch, advanced, err := c.store.changes(path, after)
+			if _, now := c.link.State(); now != cut {
+				break
 			}
 			if after = batch.Revision; catchUp {
 				batch.Present, catchUp = after, false
 			}
-			if err != nil {
-				break
-			}
-			if !yield(batch, nil) {
+			if !yield(batch, err) || err != nil {
 				return
 			}
 			select {
 			case <-advanced:
 			case <-cut:
 			case <-ctx.Done():
-				err = context.Cause(ctx)
+				yield(watch.Batch{}, context.Cause(ctx))
+				return
 			}
 		}
-		yield(watch.Batch{}, err)
-	}
-}
-
-func closed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
+		yield(watch.Batch{}, backend.ErrUnavailable)
 	}
 }
 

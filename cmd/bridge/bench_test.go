@@ -2,9 +2,8 @@ package main
 
 import (
 	"fmt"
-	"runtime"
+	"os"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -28,13 +27,17 @@ func ownTree(tb testing.TB, kind testenv.Kind) testenv.Tree {
 	return testenv.Tree{Kind: kind, Address: testenv.Start(tb, kind).Address, Root: "/tree"}
 }
 
-// peakMegabytes returns the most memory that a process which has exited held.
+// peakMegabytes returns the most memory that the process has held, on Linux. The
+// figure that wait(2) gives would include its parent's.
 func (p *process) peakMegabytes() float64 {
-	peak := float64(p.cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)
-	if runtime.GOOS == "darwin" {
-		return peak / 1e6
-	}
-	return peak * 1024 / 1e6
+	p.tb.Helper()
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.cmd.Process.Pid))
+	testenv.Must(p.tb, err)
+	_, line, _ := strings.Cut(string(status), "VmHWM:")
+	var kibibytes float64
+	_, err = fmt.Sscan(line, &kibibytes)
+	testenv.Must(p.tb, err)
+	return kibibytes * 1024 / 1e6
 }
 
 // BenchmarkFirstSync times `bridge run` from its start to its being ready, beside
@@ -116,9 +119,9 @@ func BenchmarkMemory(b *testing.B) {
 					m := newMirror(b, source, ownTree(b, testenv.Etcd))
 					m.log = "nats://" + testenv.Start(b, testenv.NATS).Address
 					daemon := m.run().ready()
-					daemon.stop()
 					b.ReportMetric(0, "ns/op")
 					b.ReportMetric(daemon.peakMegabytes(), "peak-MB")
+					daemon.stop()
 				}
 			})
 		}

@@ -19,6 +19,9 @@ type Options struct {
 
 	// NoSync skips syncing to disk, which a stopped process does not need.
 	NoSync bool
+
+	// MaxSessionTimeout is the longest that ZooKeeper grants; a minute by default.
+	MaxSessionTimeout time.Duration
 }
 
 // Server is a server that can be stopped and started again, on the same address

@@ -1,6 +1,7 @@
 package servers
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -69,12 +70,12 @@ clientPort=%s
 forceSync=%s
 tickTime=100
 minSessionTimeout=1000
-maxSessionTimeout=60000
+maxSessionTimeout=%d
 maxClientCnxns=0
 preAllocSize=1024
 admin.enableServer=false
 4lw.commands.whitelist=srvr,mntr,cons,wchp
-`, s.Dir, host, port, forceSync)
+`, s.Dir, host, port, forceSync, cmp.Or(opts.MaxSessionTimeout, time.Minute).Milliseconds())
 }
 
 func runZooKeeper(ctx context.Context, s *Server, java string, args ...string) (stop func(), err error) {

@@ -1,0 +1,59 @@
+package etcd
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"testing"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/watchbridge/watchbridge/internal/servers"
+)
+
+// before37 is a real server's KV service, less the request that came with 3.7.
+type before37 struct{ pb.KVClient }
+
+func (before37) RangeStream(context.Context, *pb.RangeRequest, ...grpc.CallOption) (pb.KV_RangeStreamClient, error) {
+	return nil, status.Error(codes.Unimplemented, "unknown method RangeStream")
+}
+
+func TestScanFallsBackToPagesAtOneRevision(t *testing.T) {
+	t.Parallel()
+	must := func(_ any, err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	server, err := servers.Etcd(t.Context(), servers.Options{Dir: t.TempDir(), NoSync: true})
+	must(nil, err)
+	defer server.Close()
+	s, err := open(t.Context(), Config{Addresses: []string{server.Address}})
+	must(nil, err)
+	defer s.Close()
+	s.kv = before37{s.kv}
+	var want, got []string
+	for i := range 100 {
+		want = append(want, fmt.Sprintf("/dir/%03d", i))
+		must(s.client.Put(t.Context(), want[i], "v"))
+	}
+
+	at, pages := &snapshot{store: s}, 0
+	must(at.get(t.Context(), "/dir"))
+	must(nil, at.keys(t.Context(), s.beneath("/dir"), func(kvs []*mvccpb.KeyValue) error {
+		for _, kv := range kvs {
+			got = append(got, string(kv.Key))
+		}
+		pages++
+		_, err := s.client.Delete(t.Context(), want[len(want)-1])
+		return err
+	}))
+	if !slices.Equal(got, want) || pages != 3 {
+		t.Errorf("got %d keys in %d pages; want 100 in pages of 8, 32 and the rest", len(got), pages)
+	}
+}

@@ -1,0 +1,199 @@
+package zk_test
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+
+	"github.com/watchbridge/watchbridge/backend"
+	"github.com/watchbridge/watchbridge/internal/servers"
+	"github.com/watchbridge/watchbridge/internal/testenv"
+	"github.com/watchbridge/watchbridge/internal/watchtest"
+)
+
+var wholeTree = backend.Query{Path: "/", Scope: backend.ScopeTree}
+
+func newTree(t *testing.T) testenv.Tree {
+	t.Helper()
+	t.Parallel()
+	return testenv.NewTree(t, testenv.ZooKeeper)
+}
+
+func hasWatch(t *testing.T, tree testenv.Tree, path string) error {
+	t.Helper()
+	watched, err := servers.AskZooKeeper(t.Context(), tree.Address, "wchp")
+	if err == nil && !strings.Contains(watched, tree.Root+path+"\n\t") {
+		err = fmt.Errorf("the server has no watch on %s", path)
+	}
+	return err
+}
+
+// The limits on names are checked against the server itself, at every boundary.
+func TestNamesAreRefusedJustAsTheServerDoes(t *testing.T) {
+	tree := newTree(t)
+	b, raw := tree.Open(t), testenv.RawZooKeeper(t, tree.Address)
+	for _, name := range []string{"\x00", "\x1f", " ", "~", "\x7f", "\u009f", "\u00a0", "\ud7ff", "\ue000", "\uf8ff", "\uf900", "\uffef", "\ufff0", "\uffff", "😀", "\xff"} {
+		_, theirs := raw.Multi(&zk.CreateRequest{Path: tree.Root + "/raw" + name, Acl: zk.WorldACL(zk.PermAll)})
+		ours := b.Limits().Check(backend.Create("/"+name, nil, backend.Persistent))
+		if (ours == nil) != (theirs == nil) || ours != nil && !errors.Is(ours, backend.ErrInvalidPath) {
+			t.Errorf("%+q: we say %v, and the server %v", name, ours, theirs)
+		}
+	}
+}
+
+func TestOversizedRequestNeverReachesTheClient(t *testing.T) {
+	b := newTree(t).Open(t)
+	session, err := b.Session(t.Context())
+	testenv.Must(t, err)
+	_, changed := session.State()
+	for size := 1_572_780; size < 1_572_830; size++ { // One of these makes the client panic.
+		if _, err := b.Commit(t.Context(), backend.Set("/", make([]byte, size), backend.AnyVersion)); !errors.Is(err, backend.ErrTooLarge) {
+			t.Fatalf("%d bytes: %v", size, err)
+		}
+	}
+	select {
+	case <-changed:
+		t.Error("the connection was dropped")
+	default:
+	}
+}
+
+func TestReservedSubtree(t *testing.T) {
+	t.Parallel()
+	b := testenv.Tree{Kind: testenv.ZooKeeper, Address: testenv.Start(t, testenv.ZooKeeper).Address, Root: "/"}.Open(t)
+	if names, err := b.Children(t.Context(), "/"); err != nil || len(names) > 0 {
+		t.Errorf("the root lists %q, %v", names, err)
+	}
+	watchtest.Watch(t, b, wholeTree).Expect("created /", "synced /")
+	if _, err := b.Commit(t.Context(), backend.Create("/zookeeper/x", nil, backend.Persistent)); !errors.Is(err, backend.ErrInvalidPath) {
+		t.Errorf("a create beneath it gave %v", err)
+	}
+}
+
+func TestNilAndEmptyValuesStayApart(t *testing.T) {
+	b := newTree(t).Open(t)
+	testenv.Commit(t, b, backend.Create("/nil", nil, backend.Persistent), backend.Create("/empty", []byte{}, backend.Persistent))
+	for path, wantNil := range map[string]bool{"/nil": true, "/empty": false} {
+		if node, err := b.Get(t.Context(), path); err != nil || (node.Value == nil) != wantNil {
+			t.Errorf("%s: got %#v, %v", path, node.Value, err)
+		}
+	}
+}
+
+// Asked for an hour, the server grants three seconds.
+func TestGrantedTimeoutCounts(t *testing.T) {
+	t.Parallel()
+	server, err := servers.ZooKeeper(t.Context(), servers.Options{Dir: t.TempDir(), MaxSessionTimeout: 3 * time.Second})
+	testenv.Must(t, err)
+	defer server.Close()
+	session, err := testenv.Dial(t, "zk://"+server.Address+"?session-timeout=1h").Session(t.Context())
+	testenv.Must(t, err)
+	server.Stop()
+	select {
+	case <-session.Lost():
+	case <-time.After(testenv.Patience):
+		t.Fatal("the session outlived the timeout that was granted")
+	}
+}
+
+func TestUnreadableNode(t *testing.T) {
+	tree := newTree(t)
+	b, raw := tree.Open(t), testenv.RawZooKeeper(t, tree.Address)
+	testenv.Fill(t, b, testenv.Contents{"/secret": "s", "/secret/child": "c"})
+	setACL := func(perms int32) {
+		_, err := raw.SetACL(tree.Root+"/secret", zk.WorldACL(perms), -1)
+		testenv.Must(t, err)
+	}
+	setACL(zk.PermAll &^ zk.PermRead)
+	if _, err := b.Get(t.Context(), "/secret"); !errors.Is(err, backend.ErrDenied) {
+		t.Errorf("Get: %v", err)
+	}
+	var walked []string
+	for node, err := range b.Walk(t.Context(), wholeTree) {
+		walked = append(walked, fmt.Sprint(node.Path, " ", errors.Is(err, backend.ErrUnreadable)))
+	}
+	if got := strings.Join(walked, ", "); got != "/ false, /secret true" {
+		t.Errorf("Walk: %s", got)
+	}
+
+	w := watchtest.Watch(t, b, wholeTree)
+	w.Expect("created /", "unreadable /secret", "synced /")
+	setACL(zk.PermAll)
+	w.Expect("resolved /secret", "created /secret=s", "created /secret/child=c")
+}
+
+// A node that changes while it is unreadable uses up its watch in silence.
+func TestDeadWatchIsFoundAndSetAgain(t *testing.T) {
+	tree := newTree(t)
+	b, raw := testenv.Dial(t, tree.URL()+"?rescan-interval=1s"), testenv.RawZooKeeper(t, tree.Address)
+	testenv.Fill(t, b, testenv.Contents{"/a": "old"})
+	w := watchtest.Watch(t, b, backend.Query{Path: "/a"})
+	w.UntilSynced()
+
+	_, hide := raw.SetACL(tree.Root+"/a", zk.WorldACL(zk.PermAll&^zk.PermRead), -1)
+	_, set := raw.Set(tree.Root+"/a", []byte("unseen"), -1)
+	_, show := raw.SetACL(tree.Root+"/a", zk.WorldACL(zk.PermAll), -1)
+	testenv.Must(t, errors.Join(hide, set, show))
+	for watchtest.Describe(w.Take()) != "changed /a=unseen" { //nolint:revive // A rescan may fall in the unreadable moment.
+	}
+	testenv.Eventually(t, func() error { return hasWatch(t, tree, "/a") })
+}
+
+func TestEphemeralPathsAreCapped(t *testing.T) {
+	tree := newTree(t)
+	b := testenv.Dial(t, tree.URL()+"?max-request-bytes=20000")
+	create := func() (string, error) {
+		results, err := b.Commit(t.Context(), backend.Create("/"+strings.Repeat("e", 1000), nil, backend.Ephemeral|backend.Sequential))
+		if err != nil {
+			return "", err
+		}
+		return results[0].Path, nil
+	}
+	var created []string
+	for range 18 {
+		path, err := create()
+		testenv.Must(t, err)
+		created = append(created, path)
+	}
+	for i, deleter := range []backend.Backend{b, tree.Open(t)} {
+		testenv.Commit(t, deleter, backend.Delete(created[i], backend.AnyVersion))
+		_, err := create()
+		testenv.Must(t, err)
+	}
+	if _, err := create(); !errors.Is(err, backend.ErrTooLarge) {
+		t.Errorf("past the cap: %v", err)
+	}
+}
+
+// The client keeps a channel for each request that sets a watch. This test is not
+// parallel, as it measures the whole heap.
+func TestWatchingAgainKeepsMemoryFlat(t *testing.T) {
+	b := testenv.NewTree(t, testenv.ZooKeeper).Open(t)
+	nodes := testenv.Contents{}
+	for i := range 500 {
+		nodes[fmt.Sprint("/", i)] = ""
+	}
+	testenv.Fill(t, b, nodes)
+	objectsAfter := func(watches int) int64 {
+		for range watches {
+			for event, err := range backend.Watch(t.Context(), b, wholeTree) {
+				if testenv.Must(t, err); event.Type == backend.Synced {
+					break
+				}
+			}
+		}
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return int64(stats.HeapObjects)
+	}
+	before := objectsAfter(1)
+	if grown := objectsAfter(10) - before; grown > 3000 { // A leak would be 10,000 channels.
+		t.Errorf("the heap grew by %d objects", grown)
+	}
+}
