@@ -24,7 +24,8 @@ func (l *Log) subject(e Event) string {
 	kind, rest := string(e.Type), pathTokens(e.Path)
 	if e.Type == Gap {
 		kind += "." + token(string(cmp.Or(e.Cause, Unobserved)))
-	} else if e.Type == WriterClaimed {
+	}
+	if e.Type == WriterClaimed {
 		rest = e.Role + "."
 	}
 	return l.subjectPrefix() + kind + "." + rest + "~"

@@ -105,13 +105,13 @@ func (s *suite) refuse(c Client, want error, index int, ops ...backend.Op) {
 	}
 }
 
-func (s *suite) fails(err, want error) *backend.Error {
+func (s *suite) fails(err, want error) backend.Error {
 	s.Helper()
 	fault, ok := errors.AsType[*backend.Error](err)
 	if !ok || !errors.Is(err, want) || errors.Is(err, backend.ErrUnknownOutcome) {
 		s.Fatalf("got error %v (%T); want a *backend.Error for %q", err, err, want)
 	}
-	return fault
+	return *fault
 }
 
 func (s *suite) get(c Client, path string) backend.Node {

@@ -141,7 +141,8 @@ func walkScopes(s *suite, c Client) {
 	skip := func(path string) bool { return path == "/a/b" }
 	s.equal(s.walk(c, backend.Query{Path: "/a", Scope: backend.ScopeTree, Skip: skip}), []string{"/a", "/a/d", "/a/d/e"})
 	s.fails(walkError(s.Context(), c, "/missing"), backend.ErrNotFound)
-	for range c.Walk(s.Context(), backend.Query{Path: "/", Scope: backend.ScopeTree}) {
+	for _, err := range c.Walk(s.Context(), backend.Query{Path: "/", Scope: backend.ScopeTree}) {
+		s.must(err)
 		break // The runtime panics if the walk goes on.
 	}
 }

@@ -146,7 +146,7 @@ func (f *follower) aim(ctx context.Context, after int64) error {
 	if f.goal = (&goal{revision: header.Revision}); header.Revision == after {
 		return nil
 	}
-	count := f.span.request(0)
+	count := f.span.request()
 	count.CountOnly = true
 	then, err := (&snapshot{store: f.store, revision: after}).read(ctx, count)
 	if err != nil {

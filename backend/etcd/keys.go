@@ -73,13 +73,14 @@ func (k keyspace) around(path string) span {
 	return s
 }
 
-func (s span) request(revision int64) *pb.RangeRequest {
-	return &pb.RangeRequest{Key: []byte(s.from), RangeEnd: []byte(s.to), Revision: revision}
+func (s span) request() *pb.RangeRequest {
+	return &pb.RangeRequest{Key: []byte(s.from), RangeEnd: []byte(s.to)}
 }
 
 // Paths of the records that this package keeps.
 func counterPath(parent string) string { return paths.Abs(backend.Bookkeeping+"/sequence", parent) }
-func ownerPath(id int64) string        { return backend.Bookkeeping + "/sessions/" + string(sessionID(id)) }
+
+func ownerPath(id int64) string { return backend.Bookkeeping + "/sessions/" + string(sessionID(id)) }
 
 // sessionID spells a lease the way etcdctl does.
 func sessionID(lease int64) backend.SessionID {

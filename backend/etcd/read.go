@@ -97,7 +97,7 @@ func (s *store) Scan(ctx context.Context, q backend.Query, visit func(watch.Key,
 	case backend.ScopeChildren:
 		err = at.keys(ctx, s.beneath(q.Path), func(kvs []*mvccpb.KeyValue) error { return at.withChildValues(ctx, q.Path, kvs, visitAll) })
 	case backend.ScopeTree:
-		err = at.scan(ctx, s.beneath(q.Path).request(0), visitAll)
+		err = at.scan(ctx, s.beneath(q.Path).request(), visitAll)
 	}
 	return at.revision, err
 }

@@ -60,7 +60,7 @@ func (s *snapshot) point(path string) *pb.RangeRequest {
 	if key := s.key(path); key != "" {
 		return &pb.RangeRequest{Key: []byte(key)}
 	}
-	return span{"\x01", "\x01"}.request(0)
+	return span{"\x01", "\x01"}.request()
 }
 
 // get returns a node's own entry, or nil.
@@ -91,7 +91,7 @@ func (s *snapshot) sample(path string, limit int) []*pb.RangeRequest {
 	}
 	requests := make([]*pb.RangeRequest, len(spans))
 	for i, span := range spans {
-		requests[i] = span.request(0)
+		requests[i] = span.request()
 		requests[i].Limit, requests[i].KeysOnly = int64(limit), true
 	}
 	return requests
@@ -146,7 +146,7 @@ func (s *snapshot) page(ctx context.Context, request *pb.RangeRequest, visit fun
 
 // keys visits the keys in a span, without their values or leases.
 func (s *snapshot) keys(ctx context.Context, in span, visit func([]*mvccpb.KeyValue) error) error {
-	request := in.request(0)
+	request := in.request()
 	request.KeysOnly = true
 	return s.scan(ctx, request, visit)
 }

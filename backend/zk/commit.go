@@ -176,10 +176,12 @@ func (s *store) multi(ctx context.Context, c *conn, ops []backend.Op, versions [
 	results := make([]backend.Result, len(ops))
 	for j, i := range indexes {
 		results[i].Path = ops[i].Path
-		if ops[i].Kind == backend.OpCreate {
+		switch ops[i].Kind {
+		case backend.OpCreate:
 			results[i].Path = paths.Rel(s.cfg.Root, responses[j].String)
-		} else if ops[i].Kind == backend.OpSet {
+		case backend.OpSet:
 			results[i].Version = version(responses[j].Stat)
+		default:
 		}
 	}
 	return results, nil

@@ -148,7 +148,7 @@ func (c *conn) End() {
 	c.stop()
 	c.Close()
 	c.clock.Wait()
-	for range c.events { //nolint:revive // Waits for the client's goroutine to end.
+	for range c.events { // Waits for the client's goroutine to end.
 	}
 }
 

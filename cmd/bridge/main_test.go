@@ -156,7 +156,7 @@ func (p *process) await(check func() error) {
 }
 
 // readyz waits until /readyz has a status and a body that matches a pattern.
-func (p *process) readyz(status int, pattern string) (body string) {
+func (p *process) readyz(status int, pattern string) {
 	p.tb.Helper()
 	url := p.says(`url=(\S+/readyz)`)[1]
 	p.await(func() error {
@@ -168,12 +168,11 @@ func (p *process) readyz(status int, pattern string) (body string) {
 		}
 		defer response.Body.Close()
 		read, err := io.ReadAll(response.Body)
-		if body = string(read); response.StatusCode != status || !regexp.MustCompile(pattern).MatchString(body) {
+		if body := string(read); response.StatusCode != status || !regexp.MustCompile(pattern).MatchString(body) {
 			err = errors.Join(err, fmt.Errorf("/readyz is %d with %q; want %d with %q", response.StatusCode, body, status, pattern))
 		}
 		return err
 	})
-	return body
 }
 
 func (p *process) ready() *process {
@@ -182,9 +181,9 @@ func (p *process) ready() *process {
 	return p
 }
 
-func (p *process) notReady(pattern string) string {
+func (p *process) notReady(pattern string) {
 	p.tb.Helper()
-	return p.readyz(http.StatusServiceUnavailable, pattern)
+	p.readyz(http.StatusServiceUnavailable, pattern)
 }
 
 func bridge(tb testing.TB, args ...string) *process {

@@ -101,5 +101,5 @@ func (b *backlog) keepingUp(now time.Time, recorded, applied uint64, healthy boo
 	if last := len(b.marks) - 1; recorded > applied && (last < 0 || recorded > b.marks[last].seq && now.Sub(b.marks[last].at) >= checkInterval) {
 		b.marks = append(b.marks, mark{recorded, now})
 	}
-	return applied >= b.floor && (len(b.marks) == 0 || now.Sub(b.marks[0].at) < maxLag)
+	return healthy && applied >= b.floor && (len(b.marks) == 0 || now.Sub(b.marks[0].at) < maxLag)
 }

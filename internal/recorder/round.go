@@ -37,6 +37,7 @@ type round struct {
 	observed time.Time // when the source was last known to be watched
 	pending  []eventlog.Event
 	troubled map[string]bool // paths whose problem this round has met
+	spared   map[string]bool // those of them that are in the log, as they once were
 }
 
 func (r *Recorder) round(ctx context.Context) error {
@@ -46,7 +47,7 @@ func (r *Recorder) round(ctx context.Context) error {
 	}
 	r.health.Busy("scanning")
 	p := r.past
-	n := &round{Recorder: r, history: now.History, observed: p.observed, troubled: map[string]bool{}}
+	n := &round{Recorder: r, history: now.History, observed: p.observed, troubled: map[string]bool{}, spared: map[string]bool{}}
 	from := n.begin(p, now, resync)
 	if err := n.flush(ctx); err != nil {
 		return err
@@ -172,6 +173,9 @@ func (n *round) take(event backend.Event) error {
 	case backend.Unreadable:
 		n.complain(path, event.Err)
 	case backend.Resolved:
+		if n.spared[path] {
+			return errRescan // Only a scan can tell how it differs from the log.
+		}
 		n.resolve(path)
 	}
 	return nil
@@ -223,6 +227,8 @@ func (n *round) finishScan(revision int64) error {
 	for _, path := range n.health.Problems() {
 		if !n.troubled[path] {
 			n.health.Resolve(path)
+		} else if paths.Flaw(path) == "" {
+			_, n.spared[path] = n.scan.logged.Get(path)
 		}
 	}
 	deletions, err := n.scan.finish(revision, n.health.Problems())

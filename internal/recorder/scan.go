@@ -36,18 +36,18 @@ func (s *scan) take(e eventlog.Event) ([]eventlog.Event, error) {
 		}
 		return []eventlog.Event{e}, s.allow(e.Path, "is not in the log")
 	}
-	comparable := s.trusted && !old.Implied && !e.Implied
+	ordered := s.trusted && !old.Implied && !e.Implied
 	same := old.Sum == sha256.Sum256(e.Value) && old.Ephemeral == (e.Owner != "") && old.Implied == e.Implied
 	switch {
 	case s.filter.Judge(e.Path) == filter.OnTheWay, same && (e.Implied || old.Revision == e.Revision && old.Created == e.Created):
 		s.met[old.Seq] = struct{}{}
 		return nil, nil
-	case comparable && e.Revision <= old.Revision:
+	case ordered && e.Revision <= old.Revision:
 		return nil, diverged(e.Path, fmt.Sprintf("is at revision %d, and the log has another state at %d", e.Revision, old.Revision))
-	case comparable && s.nested && e.Created != old.Created:
+	case ordered && s.nested && e.Created != old.Created:
 		e.Skipped = e.Writes
 		return append(s.drop(e.Path, e.Created, nil), e), nil
-	case comparable && e.Created == old.Created:
+	case ordered && e.Created == old.Created:
 		e.Skipped = max(e.Writes-old.Writes-1, 0)
 	}
 	s.met[old.Seq], e.Type = struct{}{}, eventlog.NodeChanged

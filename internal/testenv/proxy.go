@@ -67,7 +67,7 @@ func (p *Proxy) Stall() {
 	p.stalled = true
 }
 
-// StallAfter lets the next request that holds bait reach the server, and stalls
+// StallAfter lets the next request that holds bait go on as usual, and stalls
 // before the reply. The channel is closed when that has happened.
 func (p *Proxy) StallAfter(bait string) <-chan struct{} {
 	p.mu.Lock()
@@ -127,7 +127,7 @@ func (v valve) Write(data []byte) (int, error) {
 	p := v.proxy
 	p.mu.Lock()
 	stalled := p.stalled
-	if !stalled && p.bait != nil && bytes.Contains(data, p.bait) {
+	if p.bait != nil && bytes.Contains(data, p.bait) {
 		defer close(p.sprung)
 		p.stalled, p.bait = true, nil
 	}

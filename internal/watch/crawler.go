@@ -9,8 +9,13 @@ import (
 	"github.com/watchbridge/watchbridge/internal/paths"
 )
 
-// roundSize is how many nodes are read at once, and so how many values are held.
-const roundSize = 256
+// A round reads many nodes at once and holds all their values, so it grows only
+// while those are small.
+const (
+	minRound   = 8
+	maxRound   = 256
+	roundBytes = 4 << 20
+)
 
 // crawler keeps indexes true to a store that has to be read node by node, while
 // it changes. Three rules make that safe:
@@ -28,6 +33,7 @@ type crawler struct {
 	urgent   []task // prompted by notices
 	scans    []task // parts of a pass over a whole subtree
 	revision int64  // reached by the store before the round at hand
+	size     int    // of the next round, if above minRound
 	troubled map[*index]struct{}
 }
 
@@ -122,6 +128,7 @@ func (c *crawler) round(ctx context.Context) error {
 		c.takeListing(t, replies[i].Listing)
 	}
 	c.revision = revision
+	c.resize(replies)
 	for _, ix := range scans {
 		if ix.reads--; ix.reads == 0 && ix.phase != synced {
 			ix.revision = revision
@@ -131,11 +138,20 @@ func (c *crawler) round(ctx context.Context) error {
 	return nil
 }
 
+func (c *crawler) resize(replies []Reply) {
+	bytes := 1
+	for _, reply := range replies {
+		bytes += len(reply.Node.Value)
+	}
+	c.size = min(maxRound, 2*len(replies), len(replies)*roundBytes/bytes)
+}
+
 // take removes a round's tasks from the queues, sharing it between them, and
 // merges those for the same node. It also returns the index of each scan task.
 func (c *crawler) take() (tasks []task, scans []*index) {
-	urgent := min(len(c.urgent), max(roundSize/2, roundSize-len(c.scans)))
-	taken := slices.Concat(shift(&c.urgent, urgent), shift(&c.scans, roundSize-urgent))
+	size := max(c.size, minRound)
+	urgent := min(len(c.urgent), max(size/2, size-len(c.scans)))
+	taken := slices.Concat(shift(&c.urgent, urgent), shift(&c.scans, size-urgent))
 	position := make(map[task]int, len(taken))
 	for _, t := range taken {
 		if !c.wanted(t.ix) {

@@ -199,7 +199,7 @@ func (r *replay) stop() {
 		return
 	}
 	r.cancel()
-	for range r.batches { //nolint:revive // Waits for the pump to end.
+	for range r.batches { // Waits for the pump to end.
 	}
 	r.batches = nil
 	for _, ix := range r.watcher.loaded() {

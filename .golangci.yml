@@ -1,0 +1,80 @@
+version: "2"
+
+linters:
+  default: none
+  enable:
+    - bodyclose
+    - depguard
+    - errcheck
+    - errorlint
+    - exhaustive
+    - gocritic
+    - govet
+    - ineffassign
+    - misspell
+    - modernize
+    - nilerr
+    - noctx
+    - nolintlint
+    - revive
+    - staticcheck
+    - thelper
+    - unparam
+    - unused
+    - usetesting
+  settings:
+    errcheck:
+      exclude-functions:
+        # These go to a buffer whose Flush is checked, or to standard error.
+        - fmt.Fprint
+        - fmt.Fprintf
+        - fmt.Fprintln
+    exhaustive:
+      default-signifies-exhaustive: true
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    thelper:
+      test:
+        begin: false # Subtest bodies are passed around too.
+    # The table of imports in docs/architecture.md.
+    depguard:
+      rules:
+        store-clients:
+          files: ["!$test", "!**/backend/zk/*", "!**/backend/etcd/*", "!**/internal/testenv/*"]
+          deny:
+            - { pkg: github.com/go-zookeeper/zk, desc: only backend/zk talks to ZooKeeper }
+            - { pkg: go.etcd.io/etcd/client, desc: only backend/etcd talks to etcd }
+        embedded-servers:
+          files: ["!**/internal/servers/*", "!**/internal/natsd/*"]
+          deny:
+            - { pkg: github.com/nats-io/nats-server, desc: a library user must not link a server }
+            - { pkg: go.etcd.io/etcd/server, desc: a library user must not link a server }
+        backends:
+          files: ["!$test", "**/backend/**"]
+          deny:
+            - { pkg: github.com/watchbridge/watchbridge/eventlog, desc: the log is above the backends }
+        one-store-each:
+          files: ["!$test", "!**/backend/dial/*", "!**/cmd/**"]
+          deny:
+            - { pkg: github.com/watchbridge/watchbridge/backend/zk, desc: take a backend.Backend or use backend/dial }
+            - { pkg: github.com/watchbridge/watchbridge/backend/etcd, desc: take a backend.Backend or use backend/dial }
+        backend-itself:
+          files: ["!$test", "**/backend/*.go"]
+          list-mode: strict
+          allow: [$gostd, github.com/watchbridge/watchbridge/internal/paths]
+  exclusions:
+    rules:
+      # Nothing is lost when a deferred Close of a reader or a client fails.
+      - linters: [errcheck]
+        source: '^\s*defer \S+\.Close\(\)$'
+
+formatters:
+  enable: [gofumpt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/watchbridge/watchbridge]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

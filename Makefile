@@ -1,0 +1,32 @@
+GOLANGCI_LINT := v2.15.0
+LINT := bin/golangci-lint-$(GOLANGCI_LINT)
+
+.PHONY: build demo test lint bench zookeeper check-install
+
+build:
+	go build -o bin/bridge ./cmd/bridge
+
+demo: build zookeeper
+	bin/bridge demo
+
+# Most tests wait for servers, so more of them run at once than there are cores.
+test: zookeeper
+	go test -race -parallel 6 ./...
+
+lint: $(LINT)
+	go vet ./...
+	$(LINT) run
+
+bench: zookeeper
+	go test -run '^$$' -bench . -benchtime 1x -timeout 1h ./...
+
+zookeeper:
+	@scripts/install-zookeeper.sh
+
+check-install: zookeeper
+	scripts/check-install.sh
+
+# Installed by version, so that it stays out of go.mod.
+$(LINT):
+	GOBIN="$(CURDIR)/bin" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT)
+	mv bin/golangci-lint $@

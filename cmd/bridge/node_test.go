@@ -1,0 +1,90 @@
+package main
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/watchbridge/watchbridge/internal/testenv"
+)
+
+func prints(t *testing.T, want string, args ...string) {
+	t.Helper()
+	if got := bridge(t, args...).succeeds(); got != want {
+		t.Errorf("%q printed %q; want %q", args, got, want)
+	}
+}
+
+func TestEditingNodes(t *testing.T) {
+	t.Parallel()
+	eachStore(t, func(t *testing.T, kind testenv.Kind) {
+		tree := testenv.NewTree(t, kind)
+		url, root, read := tree.URL(), tree.Root, tree.Reader(t)
+		holds := func(want testenv.Contents) {
+			t.Helper()
+			got, err := read()
+			testenv.Must(t, err)
+			testenv.Must(t, got.Diff(want))
+		}
+		fromStdin := func(value string, args ...string) *process {
+			p := command(t, args...)
+			p.cmd.Stdin = strings.NewReader(value)
+			return p.start()
+		}
+
+		prints(t, "", "put", url+"/a/b", "first")
+		prints(t, "", "put", url+"/a/b", "--", "-1")
+		prints(t, "", "put", url+"/a/empty", "")
+		prints(t, "", "put", url+"/a-z", " help ")
+		fromStdin("\xff\x00\r\n", "put", url+"/a/binary").succeeds()
+		fromStdin(strings.Repeat("x", 2<<20), "put", url+"/a/b", "-").fails("too large")
+		prints(t, "would set "+root+"/a/b with new, replacing -1\n", "put", "--dry-run", url+"/a/b", "new")
+		prints(t, "would delete "+root+"/a/b\n", "rm", "--dry-run", url+"/a/b")
+		bridge(t, "rm", url+"/a").fails(`delete "` + root + `/a": node has children; add --recursive`)
+		holds(testenv.Contents{"/a": "", "/a/b": "-1", "/a/empty": "", "/a/binary": "\xff\x00\r\n", "/a-z": " help "})
+
+		prints(t, "\xff\x00\r\n", "get", url+"/a/binary")
+		testenv.Must(t, contains(bridge(t, "get", "--json", url+"/a/binary").succeeds(), `{"path":"`+root+`/a/binary","value_base64":"/wANCg==","version":"`))
+		testenv.Must(t, contains(bridge(t, "ls", "--json", url).succeeds(), `{"path":"`+root+`/a-z","value":" help ",`))
+		prints(t, "a\na-z\n", "ls", url+"/")
+		prints(t, strings.ReplaceAll("@/a\n@/a/b\n@/a/binary\n@/a/empty\n@/a-z\n", "@", root), "ls", "-r", url)
+		for _, command := range []string{"get", "ls", "rm"} {
+			bridge(t, command, url+"/missing").fails(`"` + root + `/missing": no such node`)
+		}
+
+		prints(t, "", "rm", url+"/a/b")
+		prints(t, "", "rm", "-r", url+"/a")
+		holds(testenv.Contents{"/a-z": " help "})
+	})
+}
+
+func TestNamesNeverReachTheTerminalAsControlCodes(t *testing.T) {
+	t.Parallel()
+	tree := testenv.NewTree(t, testenv.Etcd)
+	testenv.Fill(t, tree.Open(t), testenv.Contents{"/\x1b[2J\n": "\u009b2J"})
+	prints(t, `"\x1b[2J\n"`+"\n", "ls", tree.URL())
+	testenv.Must(t, contains(bridge(t, "ls", "--json", tree.URL()).succeeds(), `/\u001b[2J\n","value":"\u009b2J"`))
+}
+
+func TestVersion(t *testing.T) {
+	t.Parallel()
+	testenv.Must(t, contains(bridge(t, "version").succeeds(), "bridge (devel) go1."))
+}
+
+func TestDemo(t *testing.T) {
+	t.Parallel()
+	for want, env := range map[string][]string{
+		"source  zk://": {"PATH=" + os.Getenv("PATH"), "BRIDGE_ZOOKEEPER_CLASSPATH=" + os.Getenv("BRIDGE_ZOOKEEPER_CLASSPATH")},
+		"ZooKeeper is not installed, so the source is a second embedded etcd": {"BRIDGE_ZOOKEEPER_CLASSPATH=with no java on the path"},
+	} {
+		p := command(t, "demo")
+		p.cmd.Env = append(append(p.cmd.Env, env...), "TMPDIR="+p.cmd.Dir)
+		story := p.start().succeeds()
+		for _, want := range []string{want, "node.deleted    /services/legacy-billing\n", "Identical: 255 nodes, 9 of them ephemeral"} {
+			testenv.Must(t, contains(story, want))
+		}
+		if files, _ := os.ReadDir(p.cmd.Dir); len(files) > 0 {
+			t.Errorf("the demo left %v behind", files)
+		}
+	}
+}

@@ -1,0 +1,308 @@
+package main
+
+import (
+	"fmt"
+	"maps"
+	"strings"
+	"testing"
+
+	"github.com/go-zookeeper/zk"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/watchbridge/watchbridge/backend"
+	"github.com/watchbridge/watchbridge/eventlog"
+	"github.com/watchbridge/watchbridge/internal/testenv"
+)
+
+func set(path, value string) backend.Op { return backend.Set(path, []byte(value), backend.AnyVersion) }
+func remove(path string) backend.Op     { return backend.Delete(path, backend.AnyVersion) }
+
+func awkwardTree() testenv.Contents {
+	binary := make([]byte, 1_000_000)
+	for i := range binary {
+		binary[i] = byte(i * 31)
+	}
+	nodes := testenv.Contents{
+		"/binary": string(binary), "/text": strings.Repeat("é\n", 333_333), "/zeros": string(make([]byte, 200_000)),
+		"/k8s": "k8s\x00\n\t\x12", "/empty": "", "/both": "a value", "/both/child": "and a child",
+		"/" + strings.Repeat("long", 10_000): "name", strings.Repeat("/deep", 200): "leaf",
+		"/live/broker": testenv.Ephemeral + "up", "/q/item-0000000007": "sequential", "/nested/.bridge/data": "not ours",
+	}
+	for _, name := range []string{"a", "a-b", "a.b", "a b", " ", "*", ">", "...", "%2F", "dubbo%3A%2F%2Fh%3F", "host,60020,1", `"\`, "ü日本\u2028"} {
+		nodes["/odd/"+name], nodes["/odd/"+name+"/x"] = name, "x"
+	}
+	return nodes
+}
+
+func TestMirror(t *testing.T) {
+	t.Parallel()
+	eachDirection(t, func(t *testing.T, m *mirror) {
+		source := m.source.Open(t)
+		testenv.Fill(t, source, awkwardTree())
+		testenv.Commit(t, source, set("/", "the root's value"))
+		daemon := m.run().ready()
+		m.isEqual()
+
+		owner := m.source.Open(t)
+		testenv.Fill(t, owner, testenv.Contents{"/new/ephemeral": testenv.Ephemeral + "e"})
+		testenv.Commit(t, source, set("/binary", "small"), set("/live/broker", "still ephemeral"), remove("/both/child"), remove("/both"))
+		testenv.Commit(t, source, remove("/empty"), backend.Create("/empty", nil, backend.Ephemeral))
+		m.converges()
+		testenv.Must(t, owner.Close())
+		testenv.Commit(t, source, remove("/empty"), backend.Create("/empty", nil, backend.Persistent))
+		m.converges()
+
+		daemon.stop()
+		want, err := m.readSource()
+		testenv.Must(t, err)
+		delete(want, "/live/broker") // It ends with the daemon's session.
+		testenv.Must(t, m.targetDiff(want))
+		m.run().ready()
+		m.isEqual()
+	})
+}
+
+func TestRecordWithoutATarget(t *testing.T) {
+	t.Parallel()
+	eachStore(t, func(t *testing.T, kind testenv.Kind) {
+		m := sharedMirror(t, kind, kind)
+		source := m.source.Open(t)
+		testenv.Fill(t, source, testenv.Contents{"/a": "1"})
+		daemon := bridge(t, "run", m.sourceURL, "--log", m.log, "--listen", "127.0.0.1:0").ready()
+		follower := bridge(t, "log", "--log", m.log, "--follow", "--type", "node", "--path", "a/")
+		shows := func(text string) {
+			follower.await(func() error { return contains(follower.stdout.String(), text) })
+		}
+		shows("node.created    /a  1\n")
+
+		// The follower takes the log over from the daemon, and hands it back.
+		daemon.kill()
+		testenv.Commit(t, source, set("/a", "\x1b[2J"))
+		if events := m.events("--path", "/a"); len(events) != 1 {
+			t.Errorf("with no daemon, the log shows %+v", events)
+		}
+		bridge(t, "run", m.sourceURL, "--log", m.log, "--listen", "127.0.0.1:0").ready()
+		shows(`node.changed    /a  "\x1b[2J"` + "\n")
+		follower.stop()
+		if lines := strings.Count(follower.stdout.String(), "\n"); lines != 2 {
+			t.Errorf("the follower printed %d lines", lines)
+		}
+	})
+}
+
+func contains(text, want string) error {
+	if !strings.Contains(text, want) {
+		return fmt.Errorf("%q is not in %q", want, text)
+	}
+	return nil
+}
+
+func TestSourceIsOnlyReadAndEqualValuesAreNotRewritten(t *testing.T) {
+	t.Parallel()
+	eachDirection(t, func(t *testing.T, m *mirror) {
+		source, target := m.source.Open(t), m.target.Open(t)
+		testenv.Fill(t, source, testenv.Contents{"/same": "v", "/marker": ""})
+		daemon := m.run().ready()
+		before, err := target.Get(t.Context(), "/same")
+		testenv.Must(t, err)
+
+		testenv.Commit(t, source, set("/same", "v"), set("/marker", "live"))
+		m.converges()
+		daemon.kill()
+		testenv.Commit(t, source, set("/same", "v"))
+		m.run().ready()
+		if after, err := target.Get(t.Context(), "/same"); err != nil || after.Version != before.Version {
+			t.Errorf("the node was written again: %+v, %v", after, err)
+		}
+		if node, err := source.Get(t.Context(), backend.Bookkeeping); err == nil {
+			t.Errorf("the source has %+v", node)
+		}
+	})
+}
+
+func TestEtcdKeysArriveExactly(t *testing.T) {
+	t.Parallel()
+	m := sharedMirror(t, testenv.Etcd, testenv.Etcd)
+	raw := testenv.RawEtcd(t, m.source.Address)
+	change := func(ops ...clientv3.Op) {
+		_, err := raw.Txn(t.Context()).Then(ops...).Commit()
+		testenv.Must(t, err)
+	}
+	sameKeys := func() error {
+		var sides [2]testenv.Contents
+		for i, root := range []string{m.source.Root, m.target.Root} {
+			response, err := raw.Get(t.Context(), root, clientv3.WithRange(root+"0"))
+			testenv.Must(t, err)
+			sides[i] = testenv.Contents{}
+			for _, kv := range response.Kvs {
+				sides[i][strings.TrimPrefix(string(kv.Key), root)] = string(kv.Value)
+			}
+		}
+		maps.DeleteFunc(sides[1], func(key, _ string) bool { return strings.HasPrefix(key, backend.Bookkeeping) })
+		return sides[1].Diff(sides[0])
+	}
+	root := m.source.Root
+	change(clientv3.OpDelete(root), clientv3.OpPut(root+"/pods/ns/a", "1"), clientv3.OpPut(root+"/\xff\x00😀", "binary name"), clientv3.OpPut(root+"/real", "own"),
+		clientv3.OpPut(root+"/real/child", ""))
+	change(clientv3.OpPut(root+"/largest", strings.Repeat("\xff", 1_560_000)))
+	m.run().ready()
+	testenv.Must(t, sameKeys())
+	change(clientv3.OpDelete(root+"/real"), clientv3.OpPut(root+"/pods", "now real"), clientv3.OpDelete(root+"/pods/ns/a"))
+	testenv.Eventually(t, sameKeys)
+}
+
+func TestNilValuesStayNilOnZooKeeper(t *testing.T) {
+	t.Parallel()
+	m := sharedMirror(t, testenv.ZooKeeper, testenv.ZooKeeper)
+	testenv.Commit(t, m.source.Open(t), backend.Create("/nil", nil, backend.Persistent), backend.Create("/empty", []byte{}, backend.Persistent))
+	m.run().ready()
+	for path, wantNil := range map[string]bool{"/nil": true, "/empty": false} {
+		if value, _, err := testenv.RawZooKeeper(t, m.target.Address).Get(m.target.Root + path); err != nil || (value == nil) != wantNil {
+			t.Errorf("%s is %#v, %v", path, value, err)
+		}
+	}
+}
+
+func TestFiltersAndPrune(t *testing.T) {
+	t.Parallel()
+	eachDirection(t, func(t *testing.T, m *mirror) {
+		source := m.source.Open(t)
+		testenv.Fill(t, source, testenv.Contents{"/app": "private", "/app/one/conf": "1", "/app/one/conf/a,b": "secret", "/app/two/conf": "2", "/app/two/locks": "no", "/other": "no"})
+		testenv.Fill(t, m.target.Open(t), testenv.Contents{"/app": "theirs", "/app/one/conf": "old", "/app/one/conf/extra/deep": "x", "/app/two/conf/a,b": "theirs", "/theirs": "t"})
+		flags := []string{"--include", "/app/*/conf", "--exclude", "app/*/conf/a,b/"}
+
+		m.run(flags...).fails(`the target holds other data: it has the node "/app/one/conf/extra/deep".*--prune`)
+		preview := m.run(append(flags, "--dry-run")...).succeeds()
+		if want := "would overwrite /app/one/conf\nwould overwrite /app/two/conf\nwould prune /app/one/conf/extra/deep\nwould prune /app/one/conf/extra\n"; preview != want {
+			t.Errorf("--dry-run printed:\n%s", preview)
+		}
+		daemon := m.run(append(flags, "--prune")...).ready()
+		want := testenv.Contents{"/app": "theirs", "/app/one": "", "/app/one/conf": "1", "/app/two": "", "/app/two/conf": "2", "/app/two/conf/a,b": "theirs", "/theirs": "t"}
+		testenv.Must(t, m.targetDiff(want))
+
+		// A node that has to stay for an excluded child is no problem.
+		testenv.Commit(t, source, set("/app", "still private"), set("/app/two/conf", ""))
+		want["/app/two/conf"] = ""
+		m.targetBecomes(want)
+		testenv.Commit(t, source, remove("/app/two/conf"), set("/app/one/conf", "3"))
+		want["/app/one/conf"] = "3"
+		m.targetBecomes(want)
+		daemon.ready().stop()
+		m.run(flags...).ready().stop()
+		for _, e := range m.events() {
+			if strings.Contains(string(e.Value), "private") || string(e.Value) == "secret" || string(e.Value) == "no" {
+				t.Errorf("the log has %s = %s", e.Path, e.Value)
+			}
+		}
+
+		m.run("--prune").ready()
+		m.isEqual()
+	})
+}
+
+func TestTamperedTarget(t *testing.T) {
+	t.Parallel()
+	eachStore(t, func(t *testing.T, kind testenv.Kind) {
+		m := sharedMirror(t, testenv.Etcd, kind)
+		testenv.Fill(t, m.source.Open(t), testenv.Contents{"/changed": "right", "/removed": "right"})
+		m.run().ready().stop()
+
+		target := m.target.Open(t)
+		testenv.Commit(t, target, set("/changed", "wrong"), remove("/removed"), backend.Create("/foreign", []byte("theirs"), backend.Persistent))
+		daemon := m.run()
+		daemon.notReady(`"/foreign" is not in the source; remove it, add --prune`)
+		m.targetBecomes(testenv.Contents{"/changed": "right", "/removed": "right", "/foreign": "theirs"})
+		testenv.Commit(t, target, remove("/foreign"))
+		daemon.ready()
+
+		bridge(t, "rm", "-r", m.target.URL()).succeeds()
+		m.converges()
+	})
+}
+
+func TestNodeThatTheTargetCannotHold(t *testing.T) {
+	t.Parallel()
+	m := sharedMirror(t, testenv.Etcd, testenv.ZooKeeper)
+	source := m.source.Open(t)
+	huge := strings.Repeat("x", 1<<20)
+	testenv.Fill(t, source, testenv.Contents{"/fine": "1", "/huge": huge, "/huge/child": "c", "/😀": "e", "/😀/child": "c"})
+	daemon := m.run()
+	daemon.notReady(`(?s)cannot hold "/huge": too large: .* --exclude '/huge'.*cannot hold "/😀": invalid path: ZooKeeper does not allow U\+1F600`)
+
+	testenv.Commit(t, source, set("/fine", "2"), set("/huge", "shrunk"))
+	rest := testenv.Contents{"/fine": "2", "/huge": "shrunk", "/huge/child": "c"}
+	m.targetBecomes(rest)
+	daemon.notReady(`^not ready\n.*"/😀".*\n$`)
+	if named := strings.Count(daemon.stderr.String(), `[ERROR] target: cannot hold "/😀"`); named != 1 {
+		t.Errorf("the node was named %d times", named)
+	}
+	daemon.stop()
+
+	daemon = m.run()
+	daemon.notReady(`"/😀"`)
+	daemon.stop()
+	m.run("--exclude", "/😀").ready()
+	testenv.Must(t, m.targetDiff(rest))
+}
+
+func TestTargetThatRefusesAWrite(t *testing.T) {
+	t.Parallel()
+	m := sharedMirror(t, testenv.Etcd, testenv.ZooKeeper)
+	source, raw := m.source.Open(t), testenv.RawZooKeeper(t, m.target.Address)
+	testenv.Fill(t, source, testenv.Contents{"/locked": "1", "/open": "1"})
+	daemon := m.run().ready()
+	setACL := func(perms int32) {
+		_, err := raw.SetACL(m.target.Root+"/locked", zk.WorldACL(perms), -1)
+		testenv.Must(t, err)
+	}
+	setACL(zk.PermRead | zk.PermAdmin)
+	testenv.Commit(t, source, set("/locked", "2"), set("/open", "2"))
+	daemon.notReady(`cannot hold "/locked": access denied`)
+	m.targetBecomes(testenv.Contents{"/locked": "1", "/open": "2"})
+	setACL(zk.PermAll)
+	daemon.ready()
+	m.isEqual()
+}
+
+func TestNodeThatCannotBeRead(t *testing.T) {
+	t.Parallel()
+	m := sharedMirror(t, testenv.ZooKeeper, testenv.Etcd)
+	contents := testenv.Contents{"/secret": "s", "/secret/child": "c"}
+	testenv.Fill(t, m.source.Open(t), contents)
+	m.run().ready().stop()
+	setACL := func(perms int32) {
+		_, err := testenv.RawZooKeeper(t, m.source.Address).SetACL(m.source.Root+"/secret", zk.WorldACL(perms), -1)
+		testenv.Must(t, err)
+	}
+
+	setACL(zk.PermAdmin)
+	daemon := m.run("--prune")
+	daemon.notReady(`^not ready\nsource: "/secret": cannot be read: access denied; .*--exclude '/secret'\n$`)
+	testenv.Must(t, m.targetDiff(contents)) // Unreadable is not deleted.
+	if gaps := m.events("--type", "gap", "--path", "/secret"); len(gaps) != 1 || gaps[0].Cause != eventlog.Unreadable {
+		t.Errorf("the log has the gaps %+v", gaps)
+	}
+	setACL(zk.PermAll)
+	daemon.ready().stop()
+
+	setACL(zk.PermAdmin)
+	m.run("--prune", "--exclude", "/secret").ready()
+	testenv.Must(t, m.targetDiff(contents))
+	if changes := m.events("--type", "node", "--path", "/secret"); len(changes) != 2 {
+		t.Errorf("the log has %d events of the two nodes: %+v", len(changes), changes)
+	}
+}
+
+func TestKeyThatIsNoPath(t *testing.T) {
+	t.Parallel()
+	m := sharedMirror(t, testenv.Etcd, testenv.ZooKeeper)
+	for _, key := range []string{"/routes/", "/routes/1"} {
+		_, err := testenv.RawEtcd(t, m.source.Address).Put(t.Context(), m.source.Root+key, "v")
+		testenv.Must(t, err)
+	}
+	daemon := m.run()
+	daemon.notReady(`the key "/routes/" is no path: it ends with a slash; .* --exclude '"/routes/"'`)
+	daemon.stop()
+	m.run("--exclude", `"/routes/"`).ready()
+	testenv.Must(t, m.targetDiff(testenv.Contents{"/routes": "", "/routes/1": "v"}))
+}

@@ -1,0 +1,65 @@
+package recorder
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/watchbridge/watchbridge/eventlog"
+)
+
+// node makes an event from "path created modified", with no value.
+func node(text string) eventlog.Event {
+	e := eventlog.Event{Type: eventlog.NodeCreated}
+	_, _ = fmt.Sscan(text, &e.Path, &e.Created, &e.Revision)
+	e.Writes = e.Revision - e.Created
+	return e
+}
+
+func TestScan(t *testing.T) {
+	const logged = "/ 1 1, /a 2 3, /a/x 4 4, /b 5 5"
+	tree := scan{trusted: true, nested: true}
+	for name, c := range map[string]struct {
+		scan       scan
+		read       string
+		unreadable []string
+		want       string
+	}{
+		"the same":              {tree, logged, nil, ""},
+		"written meanwhile":     {tree, "/ 1 1, /a 2 6, /a/x 4 4, /b 5 5, /c 7 7", nil, "changed /a +2, created /c +0"},
+		"deleted meanwhile":     {tree, "/ 1 1, /b 5 5", nil, "deleted /a/x +0, deleted /a +0"},
+		"unreadable":            {tree, "/ 1 1", []string{"/a"}, "deleted /b +0"},
+		"made again":            {tree, "/ 1 1, /a 8 9, /a/x 10 10, /b 5 5", nil, "deleted /a/x +0, deleted /a +0, created /a +1, created /a/x +0"},
+		"made again, flat":      {scan{trusted: true}, "/ 1 1, /a 8 9, /a/x 4 4, /b 5 5", nil, "changed /a +0"},
+		"rolled back":           {tree, "/ 1 1, /a 2 2", nil, "diverged"},
+		"rolled back, accepted": {scan{nested: true}, "/ 1 1, /a 2 2, /b 3 3", nil, "changed /a +0, changed /b +0, deleted /a/x +0"},
+		"one more, strict":      {scan{trusted: true, strict: true}, logged + ", /c 2 2", nil, "diverged"},
+		"one less, strict":      {scan{trusted: true, strict: true}, "/ 1 1, /a 2 3, /a/x 4 4", nil, "diverged"},
+	} {
+		s := c.scan
+		s.logged, s.met = &eventlog.Tree{}, map[uint64]struct{}{}
+		for i, text := range strings.Split(logged, ",") {
+			e := node(text)
+			e.Seq = uint64(i + 1)
+			s.logged.Apply(e)
+		}
+		var got []string
+		var failure error
+		note := func(events []eventlog.Event, err error) {
+			for _, e := range events {
+				got = append(got, fmt.Sprintf("%s %s +%d", strings.TrimPrefix(string(e.Type), "node."), e.Path, e.Skipped))
+			}
+			failure = errors.Join(failure, err)
+		}
+		for text := range strings.SplitSeq(c.read, ",") {
+			note(s.take(node(text)))
+		}
+		if note(s.finish(99, c.unreadable)); errors.Is(failure, errDiverged) {
+			got = []string{"diverged"}
+		}
+		if strings.Join(got, ", ") != c.want {
+			t.Errorf("%s: got %q; want %q", name, got, c.want)
+		}
+	}
+}
