@@ -40,8 +40,8 @@ type Backend interface {
 	// with [ErrSessionLost] rather than run under a later one.
 	Commit(ctx context.Context, ops ...Op) ([]Result, error)
 
-	// NewWatcher returns a Watcher with no watches. The caller must close it.
-	NewWatcher() Watcher
+	// NewStream returns a Stream with no watches. The caller must close it.
+	NewStream() Stream
 
 	// Session returns the live session, starting one if there is none.
 	Session(ctx context.Context) (Session, error)
@@ -49,7 +49,7 @@ type Backend interface {
 	// Limits describes what one commit can hold.
 	Limits() Limits
 
-	// Close ends the session and closes every Watcher. It is idempotent.
+	// Close ends the session and closes every Stream. It is idempotent.
 	Close() error
 }
 

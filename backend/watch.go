@@ -32,7 +32,7 @@ const (
 	ScopeTree
 )
 
-// Watcher delivers the events of any number of watches as one stream.
+// Stream delivers the events of any number of watches as one stream.
 //
 // A watch reports each node that exists as [Created], then [Synced], then the
 // changes. Its path need not exist. It outlives disconnections, sessions and
@@ -42,8 +42,8 @@ const (
 // A store that keeps history reports every revision. One that does not, such as
 // ZooKeeper, may merge writes (see [Event.Skipped]) and miss a short-lived node.
 //
-// A Watcher that is not read stops fetching, so it takes bounded memory.
-type Watcher interface {
+// A Stream that is not read stops fetching, so it takes bounded memory.
+type Stream interface {
 	// Add starts a watch. It does not wait for the store.
 	Add(q Query) (WatchID, error)
 
@@ -58,7 +58,7 @@ type Watcher interface {
 	Close()
 }
 
-// WatchID tells apart the watches of one [Watcher].
+// WatchID tells apart the watches of one [Stream].
 type WatchID uint64
 
 // Event is a change to a node, or news of the watch itself.
@@ -132,7 +132,7 @@ func (t EventType) String() string {
 // ends or b is closed.
 func Watch(ctx context.Context, b Backend, q Query) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
-		w := b.NewWatcher()
+		w := b.NewStream()
 		defer w.Close()
 		_, err := w.Add(q)
 		for err == nil {

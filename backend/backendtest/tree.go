@@ -91,7 +91,7 @@ func oddNames(s *suite, c Client) {
 }
 
 func invalidPaths(s *suite, c Client) {
-	w := c.NewWatcher()
+	w := c.NewStream()
 	defer w.Close()
 	for _, path := range []string{"", "a", "/a/", "//", "/a//b", "/.", "/a/../b"} {
 		s.refuse(c, backend.ErrInvalidPath, 0, backend.Create(path, nil, backend.Parents))
@@ -165,7 +165,7 @@ func endedContext(s *suite, c Client) {
 }
 
 func closedClient(s *suite, c Client) {
-	w := c.NewWatcher()
+	w := c.NewStream()
 	s.must(c.Close())
 	s.must(c.Close())
 	s.everyCallFails(s.Context(), c, backend.ErrClosed)
@@ -187,7 +187,7 @@ func (s *suite) everyCallFails(ctx context.Context, c Client, want error) {
 	_, err = c.Session(ctx)
 	s.fails(err, want)
 	s.fails(walkError(ctx, c, "/"), want)
-	w := c.NewWatcher()
+	w := c.NewStream()
 	defer w.Close()
 	_, err = w.Next(ctx)
 	s.fails(err, want)

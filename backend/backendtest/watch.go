@@ -14,7 +14,7 @@ var watchCases = []testCase{
 	{"WatchChildren", watchChildren},
 	{"WatchTree", watchTree},
 	{"WatchSkips", watchSkips},
-	{"WatchesShareAWatcher", watchesShareAWatcher},
+	{"WatchesShareAStream", watchesShareAStream},
 	{"WatchAccountsForEveryWrite", watchAccountsForEveryWrite},
 	{"WatchOutlivesOutage", watchOutlivesOutage},
 	{"WatchOutlivesSession", watchOutlivesSession},
@@ -76,7 +76,7 @@ func watchSkips(s *suite, c Client) {
 	w.Expect("created /seen=/seen")
 }
 
-func watchesShareAWatcher(s *suite, c Client) {
+func watchesShareAStream(s *suite, c Client) {
 	s.create(c, "/a", "/a/x", "/b")
 	w := s.watch(c, backend.Query{Path: "/a/x"})
 	w.Expect("created /a/x=/a/x", "synced /a/x")
@@ -169,7 +169,7 @@ func slowReaderConverges(s *suite, c Client) {
 			seen[event.Node.Path] = true
 		}
 		if held := w.Held() * size; len(seen) == 1 && held > bound {
-			s.Fatalf("the watcher held %d bytes for a reader that was away", held)
+			s.Fatalf("the stream held %d bytes for a reader that was away", held)
 		}
 	}
 }

@@ -49,8 +49,8 @@ type Client struct {
 	stop   context.CancelCauseFunc
 	close  func() error
 
-	mu       sync.Mutex // orders the start of a watcher against Close
-	watchers sync.WaitGroup
+	mu       sync.Mutex // orders the start of a stream against Close
+	streams sync.WaitGroup
 }
 
 // New returns the Client of a store.
@@ -61,7 +61,7 @@ func New(driver Driver, feed watch.Feed) *Client {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		c.stop(backend.ErrClosed)
-		c.watchers.Wait()
+		c.streams.Wait()
 		return driver.Close()
 	})
 	return c
@@ -137,12 +137,12 @@ func (c *Client) Walk(ctx context.Context, q backend.Query) iter.Seq2[backend.No
 	}
 }
 
-// NewWatcher implements [backend.Backend].
-func (c *Client) NewWatcher() backend.Watcher {
+// NewStream implements [backend.Backend].
+func (c *Client) NewStream() backend.Stream {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	w := watch.NewWatcher(c.life)
-	c.watchers.Go(func() { w.Run(c.feed) })
+	w := watch.NewStream(c.life)
+	c.streams.Go(func() { w.Run(c.feed) })
 	return w
 }
 

@@ -52,12 +52,12 @@ func (r *Recorder) round(ctx context.Context) error {
 	if err := n.flush(ctx); err != nil {
 		return err
 	}
-	watcher := r.cfg.Source.NewWatcher()
-	defer watcher.Close()
-	if _, err := watcher.Add(backend.Query{Path: "/", Scope: backend.ScopeTree, Skip: r.cfg.Filter.Skips, Revision: from}); err != nil {
+	stream := r.cfg.Source.NewStream()
+	defer stream.Close()
+	if _, err := stream.Add(backend.Query{Path: "/", Scope: backend.ScopeTree, Skip: r.cfg.Filter.Skips, Revision: from}); err != nil {
 		return err
 	}
-	if err = n.follow(ctx, watcher); errors.Is(err, errDiverged) {
+	if err = n.follow(ctx, stream); errors.Is(err, errDiverged) {
 		return r.refuse(r.past, err.Error())
 	}
 	return err
@@ -89,9 +89,9 @@ func (n *round) gap(cause eventlog.Cause, path, reason string) {
 	n.pending = append(n.pending, eventlog.Event{Type: eventlog.Gap, Cause: cause, Path: path, Reason: reason, Since: n.observed})
 }
 
-func (n *round) follow(ctx context.Context, watcher backend.Watcher) error {
+func (n *round) follow(ctx context.Context, stream backend.Stream) error {
 	for {
-		events, err := n.next(ctx, watcher)
+		events, err := n.next(ctx, stream)
 		for i := 0; err == nil && i < len(events); i++ {
 			err = n.take(events[i])
 		}
@@ -125,13 +125,13 @@ func (n *round) batchIsFull() bool {
 
 // next waits for events. While the recorder is behind, it returns none once the
 // source has gone quiet.
-func (n *round) next(ctx context.Context, watcher backend.Watcher) ([]backend.Event, error) {
+func (n *round) next(ctx context.Context, stream backend.Stream) ([]backend.Event, error) {
 	if !n.synced || !n.health.Waiting() {
-		return watcher.Next(ctx)
+		return stream.Next(ctx)
 	}
 	brief, cancel := context.WithTimeout(ctx, quiet)
 	defer cancel()
-	events, err := watcher.Next(brief)
+	events, err := stream.Next(brief)
 	if errors.Is(err, context.DeadlineExceeded) {
 		err = context.Cause(ctx)
 	}

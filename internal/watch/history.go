@@ -48,7 +48,7 @@ type Batch struct {
 }
 
 // FromHistory returns the Feed of a store that keeps its past. It serves all
-// watches of a Watcher from one stream of changes, so they are in order.
+// watches of a Stream from one stream of changes, so they are in order.
 func FromHistory(h History) Feed { return historyFeed{h} }
 
 type historyFeed struct{ History }
@@ -66,16 +66,16 @@ func (f historyFeed) read(ctx context.Context, ix *index, flush func() error) er
 	return err
 }
 
-func (f historyFeed) follow(ctx context.Context, w *Watcher) error {
-	r := replay{feed: f, watcher: w}
+func (f historyFeed) follow(ctx context.Context, s *Stream) error {
+	r := replay{feed: f, stream: s}
 	defer r.stop()
-	err := r.admit(ctx, w.all())
+	err := r.admit(ctx, s.all())
 	for err == nil {
 		select {
 		case <-ctx.Done():
 			err = context.Cause(ctx)
-		case <-w.wake:
-			err = r.admit(ctx, w.takeAdded())
+		case <-s.wake:
+			err = r.admit(ctx, s.takeAdded())
 		case next := <-r.batches:
 			if err = next.err; err == nil {
 				err = r.apply(next.batch)
@@ -88,10 +88,10 @@ func (f historyFeed) follow(ctx context.Context, w *Watcher) error {
 	return err
 }
 
-// replay feeds the watches of one Watcher from one stream of changes.
+// replay feeds the watches of one Stream from one stream of changes.
 type replay struct {
 	feed    historyFeed
-	watcher *Watcher
+	stream *Stream
 
 	path     string // what the stream covers
 	revision int64  // how far it has come
@@ -126,7 +126,7 @@ func (r *replay) admit(ctx context.Context, watches []*index) error {
 // load reads the state of a watch, again if history runs out under it.
 func (r *replay) load(ctx context.Context, ix *index) error {
 	for {
-		err := r.feed.read(ctx, ix, r.watcher.flush)
+		err := r.feed.read(ctx, ix, r.stream.flush)
 		switch {
 		case errors.Is(err, backend.ErrNoHistory):
 			ix.query.Revision = 0
@@ -140,21 +140,21 @@ func (r *replay) load(ctx context.Context, ix *index) error {
 		default:
 			ix.announce(backend.Synced, synced, nil)
 		}
-		return r.watcher.flush()
+		return r.stream.flush()
 	}
 }
 
 // reread starts over after the store lost the history that the stream needed.
 func (r *replay) reread(ctx context.Context, cause error) error {
 	r.stop()
-	watches := r.watcher.all()
+	watches := r.stream.all()
 	for _, ix := range watches {
 		if ix.revision != 0 {
 			ix.announce(backend.Gap, unread, cause)
 			ix.revision = 0
 		}
 	}
-	if err := r.watcher.flush(); err != nil {
+	if err := r.stream.flush(); err != nil {
 		return err
 	}
 	return r.admit(ctx, watches)
@@ -166,7 +166,7 @@ func (r *replay) restart(ctx context.Context) {
 	r.stop()
 	r.path, r.revision = "", math.MaxInt64
 	catchUp := false
-	for _, ix := range r.watcher.loaded() {
+	for _, ix := range r.stream.loaded() {
 		if r.path == "" {
 			r.path = ix.query.Path
 		}
@@ -202,7 +202,7 @@ func (r *replay) stop() {
 	for range r.batches { // Waits for the pump to end.
 	}
 	r.batches = nil
-	for _, ix := range r.watcher.loaded() {
+	for _, ix := range r.stream.loaded() {
 		if ix.streamed {
 			ix.revision = max(ix.revision, r.revision)
 		}
@@ -214,14 +214,14 @@ func (r *replay) apply(batch Batch) error {
 	first := 0 // the first pending event of the revision at hand
 	for i, change := range batch.Changes {
 		revision := change.Node.Modified
-		for _, ix := range r.watcher.above(change.Node.Path) {
+		for _, ix := range r.stream.above(change.Node.Path) {
 			if ix.streamed && revision > ix.revision {
 				ix.changed(change)
 			}
 		}
 		if i+1 == len(batch.Changes) || batch.Changes[i+1].Node.Modified != revision {
-			link(r.watcher.pending[first:])
-			first = len(r.watcher.pending)
+			link(r.stream.pending[first:])
+			first = len(r.stream.pending)
 		}
 	}
 	r.revision = max(r.revision, batch.Revision)
@@ -230,12 +230,12 @@ func (r *replay) apply(batch Batch) error {
 			return err
 		}
 	}
-	return r.watcher.flush()
+	return r.stream.flush()
 }
 
 // arrive tells the watches that were behind that they have reached the present.
 func (r *replay) arrive(present int64) error {
-	for _, ix := range r.watcher.loaded() {
+	for _, ix := range r.stream.loaded() {
 		if !ix.streamed || ix.phase == synced {
 			continue
 		}

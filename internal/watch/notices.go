@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// maxNotices bounds the notices kept for a Watcher that is not being read.
+	// maxNotices bounds the notices kept for a Stream that is not being read.
 	// Beyond it they are dropped, and everything is read again instead.
 	maxNotices = 1 << 17
 
@@ -98,15 +98,15 @@ func (f noticeFeed) read(ctx context.Context, ix *index, flush func() error) err
 	return err
 }
 
-func (f noticeFeed) follow(ctx context.Context, w *Watcher) error {
-	box := inbox{watcher: w}
+func (f noticeFeed) follow(ctx context.Context, s *Stream) error {
+	box := inbox{stream: s}
 	link, err := f.Link(ctx, box.put)
 	if err != nil {
 		return err
 	}
 	defer link.Close()
-	c := crawler{link: link, wanted: w.has}
-	c.admit(w.all())
+	c := crawler{link: link, wanted: s.has}
+	c.admit(s.all())
 
 	rescan, retry := time.NewTicker(f.interval), time.NewTicker(retryInterval)
 	defer rescan.Stop()
@@ -118,12 +118,12 @@ func (f noticeFeed) follow(ctx context.Context, w *Watcher) error {
 		case <-link.Broken():
 			return errDisconnected
 		case <-rescan.C:
-			c.rescan(w.loaded())
+			c.rescan(s.loaded())
 		case <-retry.C:
 			c.retry()
-		case <-w.wake:
+		case <-s.wake:
 		}
-		c.admit(w.takeAdded())
+		c.admit(s.takeAdded())
 		if len(c.urgent) == 0 {
 			box.deliver(&c)
 		}
@@ -133,16 +133,16 @@ func (f noticeFeed) follow(ctx context.Context, w *Watcher) error {
 		if err := c.round(ctx); err != nil {
 			return err
 		}
-		if err := w.flush(); err != nil {
+		if err := s.flush(); err != nil {
 			return err
 		}
-		w.nudge()
+		s.nudge()
 	}
 }
 
 // inbox collects notices from the connection's goroutine, without repeats.
 type inbox struct {
-	watcher *Watcher
+	stream *Stream
 
 	mu       sync.Mutex
 	notices  []Notice
@@ -163,7 +163,7 @@ func (b *inbox) put(notice Notice) {
 	if b.notices = append(b.notices, notice); len(b.notices) > maxNotices {
 		b.notices, b.held, b.overflow = nil, nil, true
 	}
-	b.watcher.nudge()
+	b.stream.nudge()
 }
 
 // deliver turns the notices into reads.
@@ -173,12 +173,12 @@ func (b *inbox) deliver(c *crawler) {
 	b.notices, b.held, b.overflow = nil, nil, false
 	b.mu.Unlock()
 	if overflow {
-		for _, ix := range b.watcher.all() {
+		for _, ix := range b.stream.all() {
 			c.scan(ix, ix.query.Path)
 		}
 	}
 	for _, notice := range notices {
-		for _, ix := range b.watcher.above(notice.Path) {
+		for _, ix := range b.stream.above(notice.Path) {
 			c.notice(ix, notice)
 		}
 	}

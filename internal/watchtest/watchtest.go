@@ -12,9 +12,9 @@ import (
 	"github.com/watchbridge/watchbridge/backend"
 )
 
-// Stream reads a Watcher one event at a time.
+// Stream reads a Stream one event at a time.
 type Stream struct {
-	backend.Watcher
+	backend.Stream
 	tb     testing.TB
 	events []backend.Event
 }
@@ -22,7 +22,7 @@ type Stream struct {
 // Watch starts a watch that is closed after the test.
 func Watch(tb testing.TB, b backend.Backend, q backend.Query) *Stream {
 	tb.Helper()
-	s := &Stream{Watcher: b.NewWatcher(), tb: tb}
+	s := &Stream{Stream: b.NewStream(), tb: tb}
 	tb.Cleanup(s.Close)
 	s.Also(q)
 	return s
