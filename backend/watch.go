@@ -47,7 +47,17 @@ type Stream interface {
 	// Add starts a watch. It does not wait for the store.
 	Add(q Query) (WatchID, error)
 
-	// Remove ends a watch. A later call of Next returns none of its events.
+	// Read starts a read whose answer is a [Replied] event, and which may leave
+	// a one-shot watch behind. Ahead of the reply, the stream's other watches
+	// report every change that the reply shows.
+	//
+	// A one-shot watch has one further event: the first change after the read,
+	// as Created, Changed, Deleted or ChildrenChanged, with nothing of the node
+	// but its path. It misses no change while the client is connected, and
+	// afterwards it reports any difference.
+	Read(r Read) (WatchID, error)
+
+	// Remove ends a watch or a read. A later call of Next returns none of its events.
 	Remove(id WatchID)
 
 	// Next waits for events and returns all that are ready. It fails only when
@@ -58,6 +68,16 @@ type Stream interface {
 	Close()
 }
 
+// Read asks a [Stream] for a node, or for the names of its children.
+type Read struct {
+	Path     string
+	Children bool
+
+	// Watch leaves a one-shot watch if the read succeeds. Await, for a node,
+	// leaves one if it is missing too.
+	Watch, Await bool
+}
+
 // WatchID tells apart the watches of one [Stream].
 type WatchID uint64
 
@@ -66,9 +86,12 @@ type Event struct {
 	Watch WatchID
 	Type  EventType
 
-	// Node is the new state for Created and Changed. Other types set only its
-	// Path. Watches may share its Value, which must not be modified.
+	// Node is the state for Created, Changed and Replied. Other types set only
+	// its Path. Watches may share its Value, which must not be modified.
 	Node Node
+
+	// Children answers a [Read] of them, in byte order.
+	Children []string
 
 	// Revision is the store's revision at the event. For a deletion that was
 	// found by reading, it is one by which the deletion had happened.
@@ -82,7 +105,8 @@ type Event struct {
 	// store that keeps history sets it.
 	More bool
 
-	// Err is the cause of Interrupted, Gap and Unreadable.
+	// Err is the cause of Interrupted, Gap and Unreadable. For Replied, it is
+	// what [Backend.Get] or [Backend.Children] would fail with.
 	Err error
 }
 
@@ -122,10 +146,16 @@ const (
 
 	// Resolved withdraws an Unreadable: the node can be read again, or is gone.
 	Resolved
+
+	// Replied answers a [Read].
+	Replied
+
+	// ChildrenChanged ends a one-shot watch on children: one came or went.
+	ChildrenChanged
 )
 
 func (t EventType) String() string {
-	return enumName(t, "created", "changed", "deleted", "synced", "interrupted", "gap", "resumed", "unreadable", "resolved")
+	return enumName(t, "created", "changed", "deleted", "synced", "interrupted", "gap", "resumed", "unreadable", "resolved", "replied", "children changed")
 }
 
 // Watch yields the events of a single watch. It ends with an error when ctx

@@ -82,6 +82,9 @@ func (s *store) attempt(ctx context.Context, l *lease, ops []backend.Op, trusted
 	w := writes{keyspace: s.keyspace, stored: v.entries, byKey: map[string]*pb.RequestOp{}}
 	if l != nil {
 		w.lease = l.id
+		if err := s.ensureKey(ctx, l); err != nil {
+			return nil, err
+		}
 	}
 	for _, op := range planned {
 		if !trusted(op) {

@@ -4,8 +4,8 @@
 // share the data. A parent that they left out is [backend.Node.Implied], and a
 // key that is no path is reported as [backend.ErrUnreadable].
 //
-// A session is a lease, which is taken only once it is needed: a client that
-// just reads and watches writes nothing. Sequence counters are kept under the
+// A session is a lease, which is taken only once it is needed. A client that
+// commits nothing writes no key. Sequence counters are kept under the
 // root's [backend.Bookkeeping], so clients that create sequential nodes under
 // one parent should use the same root.
 package etcd

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"sync/atomic"
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -14,8 +15,8 @@ import (
 	"github.com/watchbridge/watchbridge/internal/session"
 )
 
-// lease is a session. A key of its own is attached to it, which every commit
-// compares, so the store itself turns away a write that comes too late.
+// lease is a session. From its first commit on it has a key of its own, which
+// every commit compares, so the store itself turns away a write that comes late.
 type lease struct {
 	*session.Tracker
 	api  pb.LeaseClient
@@ -24,6 +25,8 @@ type lease struct {
 	life context.Context // ends when the lease is lost
 	stop context.CancelFunc
 	done chan struct{}
+
+	hasKey atomic.Bool
 }
 
 func (s *store) Session(ctx context.Context) (backend.Session, error) {
@@ -40,9 +43,6 @@ func (s *store) grant(ctx context.Context) (*lease, error) {
 	return repeat(ctx, func(ctx context.Context) (*lease, error) {
 		asked := time.Now()
 		granted, err := api.LeaseGrant(ctx, &pb.LeaseGrantRequest{TTL: int64(math.Ceil(s.cfg.SessionTimeout.Seconds()))})
-		if err == nil {
-			_, err = s.kv.Put(ctx, &pb.PutRequest{Key: []byte(s.key(ownerPath(granted.ID))), Lease: granted.ID})
-		}
 		if err != nil {
 			return nil, translate(ctx, err)
 		}
@@ -51,6 +51,19 @@ func (s *store) grant(ctx context.Context) (*lease, error) {
 		go l.keepAlive(asked)
 		return l, nil
 	})
+}
+
+// ensureKey writes the lease's key. That fails if the lease is gone.
+func (s *store) ensureKey(ctx context.Context, l *lease) error {
+	if l.hasKey.Load() {
+		return nil
+	}
+	_, err := repeat(ctx, func(ctx context.Context) (*pb.PutResponse, error) {
+		response, err := s.kv.Put(ctx, &pb.PutRequest{Key: []byte(s.key(ownerPath(l.id))), Lease: l.id})
+		return response, translate(ctx, err)
+	})
+	l.hasKey.CompareAndSwap(false, err == nil)
+	return err
 }
 
 // keepAlive renews the lease until it is lost. Its time is counted from when a

@@ -94,6 +94,8 @@ func (s *store) Scan(ctx context.Context, q backend.Query, visit func(watch.Key,
 	}
 	switch q.Scope {
 	case backend.ScopeNode:
+	case watch.ScopeNames:
+		err = at.keys(ctx, s.beneath(q.Path), visitAll)
 	case backend.ScopeChildren:
 		err = at.keys(ctx, s.beneath(q.Path), func(kvs []*mvccpb.KeyValue) error { return at.withChildValues(ctx, q.Path, kvs, visitAll) })
 	case backend.ScopeTree:

@@ -1,9 +1,11 @@
 package zk
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"math"
 
 	"github.com/go-zookeeper/zk"
 
@@ -38,9 +40,7 @@ func (s *store) Link(ctx context.Context, notify func(watch.Notice)) (watch.Link
 	if err != nil {
 		return nil, err
 	}
-	if notify != nil {
-		l.conn.watches.listen(l)
-	}
+	l.conn.watches.listen(l)
 	return l, nil
 }
 
@@ -78,64 +78,64 @@ func (l *link) Read(ctx context.Context, requests []watch.Request) ([]watch.Repl
 }
 
 func (l *link) answer(request watch.Request, reply *watch.Reply) error {
-	path := l.store.abs(request.Path)
 	if request.Node {
-		value, stat, err := l.get(path, request.Await)
+		stat, err := l.get(request, reply)
 		if err != nil {
 			return err
 		}
-		reply.Node = newNode(request.Path, value, stat)
 		// A leaf needs no listing, unless it must be watched for children.
-		if request.List && (stat.EphemeralOwner != 0 || stat.NumChildren == 0 && l.notify == nil) {
+		if request.List && (stat.EphemeralOwner != 0 || stat.NumChildren == 0 && !request.Watch) {
 			reply.Listing = &watch.Listing{Created: stat.Czxid, Changed: stat.Pzxid}
 			return nil
 		}
 	}
-	if !request.List {
-		return nil
+	if request.List {
+		return l.list(request, reply)
 	}
-	names, stat, err := l.list(path)
-	if err == nil {
-		reply.Listing = &watch.Listing{Names: l.store.visible(request.Path, names), Created: stat.Czxid, Changed: stat.Pzxid}
-	}
-	return err
+	return nil
 }
 
-// get reads a node and watches it. With await, it watches a missing one too.
-func (l *link) get(path string, await bool) (value []byte, stat *zk.Stat, err error) {
-	const missing = 1<<63 - 1 // in place of a zxid
-	var absent error
-	err = l.read(watch.Notice{Path: path}, func(setWatch bool) (int64, error) {
-		for {
-			var err error
-			if absent = nil; setWatch {
-				value, stat, _, err = l.conn.GetW(path)
-			} else {
-				value, stat, err = l.conn.Get(path)
-			}
-			if err == nil {
-				return stat.Mzxid, nil
-			}
-			if !await || !errors.Is(err, zk.ErrNoNode) {
-				return 0, err
-			}
-			if absent = err; !setWatch {
-				return missing, nil
-			}
-			if exists, _, _, err := l.conn.ExistsW(path); !exists {
-				return missing, err
-			}
+func (l *link) get(request watch.Request, reply *watch.Reply) (stat *zk.Stat, err error) {
+	const missing = math.MaxInt64 // in place of a zxid
+	path := l.store.abs(request.Path)
+	var value []byte
+	reply.After, err = l.read(request, watchKey{path, false}, func(setWatch bool) (_ int64, err error) {
+		if setWatch {
+			value, stat, err = l.getWatched(path, request.Await)
+		} else if value, stat, err = l.conn.Get(path); request.Await && errors.Is(err, zk.ErrNoNode) {
+			stat, err = nil, nil
 		}
+		if err != nil || stat == nil {
+			return missing, err
+		}
+		return stat.Mzxid, nil
 	})
-	if err == nil {
-		err = absent
+	if err != nil || stat == nil {
+		return nil, cmp.Or(err, zk.ErrNoNode)
 	}
-	return value, stat, err
+	reply.Node = newNode(request.Path, value, stat)
+	return stat, nil
 }
 
-// list reads the names of a node's children and watches them.
-func (l *link) list(path string) (names []string, stat *zk.Stat, err error) {
-	err = l.read(watch.Notice{Path: path, Children: true}, func(setWatch bool) (_ int64, err error) {
+// getWatched reads a node and watches it. With await it watches a missing one
+// too, and returns no Stat.
+func (l *link) getWatched(path string, await bool) ([]byte, *zk.Stat, error) {
+	for {
+		value, stat, _, err := l.conn.GetW(path)
+		if !await || !errors.Is(err, zk.ErrNoNode) {
+			return value, stat, err
+		}
+		if exists, _, _, err := l.conn.ExistsW(path); !exists {
+			return nil, nil, err
+		}
+	}
+}
+
+func (l *link) list(request watch.Request, reply *watch.Reply) (err error) {
+	path := l.store.abs(request.Path)
+	var names []string
+	var stat *zk.Stat
+	reply.After, err = l.read(request, watchKey{path, true}, func(setWatch bool) (_ int64, err error) {
 		if setWatch {
 			names, stat, _, err = l.conn.ChildrenW(path)
 		} else {
@@ -146,13 +146,16 @@ func (l *link) list(path string) (names []string, stat *zk.Stat, err error) {
 		}
 		return stat.Pzxid, nil
 	})
-	return names, stat, err
+	if err == nil {
+		reply.Listing = &watch.Listing{Names: l.store.visible(request.Path, names), Created: stat.Czxid, Changed: stat.Pzxid}
+	}
+	return err
 }
 
-func (l *link) read(key watch.Notice, request reading) error {
-	if l.notify == nil {
-		_, err := request(false)
-		return err
+func (l *link) read(request watch.Request, key watchKey, do reading) (after uint64, _ error) {
+	if request.Watch {
+		return l.conn.watches.read(key, do)
 	}
-	return l.conn.watches.read(key, request)
+	_, err := do(false)
+	return 0, err
 }

@@ -49,7 +49,7 @@ type Client struct {
 	stop   context.CancelCauseFunc
 	close  func() error
 
-	mu       sync.Mutex // orders the start of a stream against Close
+	mu      sync.Mutex // orders the start of a stream against Close
 	streams sync.WaitGroup
 }
 

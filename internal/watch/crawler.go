@@ -27,13 +27,16 @@ const (
 //   - A node is taken in only once its parent is known to have lived to the
 //     node's creation. Otherwise it might be the child of a later parent.
 type crawler struct {
-	link   Link
-	wanted func(*index) bool
+	link     Link
+	wanted   func(*index) bool
+	watching bool // false for a walk
 
-	urgent   []task // prompted by notices
-	scans    []task // parts of a pass over a whole subtree
-	revision int64  // reached by the store before the round at hand
-	size     int    // of the next round, if above minRound
+	probes   []task   // reads that a caller waits for, and one-shot watches to check
+	answered []*index // reads whose reply is in, and not yet given
+	urgent   []task   // prompted by notices
+	scans    []task   // parts of a pass over a whole subtree
+	revision int64    // reached by the store before the round at hand
+	size     int      // of the next round, if above minRound
 	troubled map[*index]struct{}
 }
 
@@ -45,7 +48,7 @@ type task struct {
 	scan       bool // go on to every child, new or not
 }
 
-func (c *crawler) idle() bool { return len(c.urgent)+len(c.scans) == 0 }
+func (c *crawler) idle() bool { return len(c.probes)+len(c.urgent)+len(c.scans) == 0 }
 
 func (c *crawler) push(t task) {
 	if t.list = t.list && t.ix.lists(t.path); !t.node && !t.list {
@@ -61,13 +64,18 @@ func (c *crawler) push(t task) {
 
 // scan starts a pass over the subtree at path.
 func (c *crawler) scan(ix *index, path string) {
-	c.push(task{ix: ix, path: path, node: true, list: true, scan: true})
+	c.push(task{ix: ix, path: path, node: ix.probe == nil || !ix.probe.Children, list: true, scan: true})
 }
 
 // admit starts the first pass on this link for each watch.
 func (c *crawler) admit(watches []*index) {
 	for _, ix := range watches {
 		switch {
+		case ix.probe != nil:
+			ix.probe.restart()
+			ix.phase, ix.reads = synced, 0
+			c.probes = append(c.probes, task{ix: ix, path: ix.query.Path, node: !ix.probe.Children, list: ix.probe.Children})
+			continue
 		case ix.query.Revision != 0:
 			ix.query.Revision = 0
 			ix.announce(backend.Gap, unread, backend.ErrNoHistory)
@@ -102,8 +110,8 @@ func (c *crawler) retry() {
 }
 
 func (c *crawler) notice(ix *index, n Notice) {
-	if ix.find(n.Path) != nil {
-		c.push(task{ix: ix, path: n.Path, node: !n.Children, list: n.Children})
+	if children := n.Type == backend.ChildrenChanged; ix.probe == nil && ix.find(n.Path) != nil {
+		c.push(task{ix: ix, path: n.Path, node: !children, list: children})
 	}
 }
 
@@ -112,7 +120,10 @@ func (c *crawler) round(ctx context.Context) error {
 	tasks, scans := c.take()
 	requests := make([]Request, len(tasks))
 	for i, t := range tasks {
-		requests[i] = Request{Path: t.path, Node: t.node, List: t.list, Await: t.path == t.ix.query.Path}
+		requests[i] = Request{Path: t.path, Node: t.node, List: t.list, Watch: c.watching, Await: t.path == t.ix.query.Path}
+		if p := t.ix.probe; p != nil {
+			requests[i].Watch, requests[i].Await = p.Watch, p.Await
+		}
 	}
 	replies, revision, err := c.link.Read(ctx, requests)
 	if err != nil {
@@ -122,7 +133,11 @@ func (c *crawler) round(ctx context.Context) error {
 		c.vouch(t, replies[i].Listing)
 	}
 	for i, t := range tasks {
-		c.takeNode(t, replies[i], revision)
+		if t.ix.probe == nil {
+			c.takeNode(t, replies[i], revision)
+		} else if t.ix.probe.take(replies[i], revision) {
+			c.answered = append(c.answered, t.ix)
+		}
 	}
 	for i, t := range tasks {
 		c.takeListing(t, replies[i].Listing)
@@ -151,7 +166,7 @@ func (c *crawler) resize(replies []Reply) {
 func (c *crawler) take() (tasks []task, scans []*index) {
 	size := max(c.size, minRound)
 	urgent := min(len(c.urgent), max(size/2, size-len(c.scans)))
-	taken := slices.Concat(shift(&c.urgent, urgent), shift(&c.scans, size-urgent))
+	taken := slices.Concat(shift(&c.probes, size), shift(&c.urgent, urgent), shift(&c.scans, size-urgent))
 	position := make(map[task]int, len(taken))
 	for _, t := range taken {
 		if !c.wanted(t.ix) {

@@ -30,6 +30,13 @@ type racyNode struct {
 	childrenChanged int64
 }
 
+func notice(path string, children bool) Notice {
+	if children {
+		return Notice{Path: path, Type: backend.ChildrenChanged}
+	}
+	return Notice{Path: path, Type: backend.Changed}
+}
+
 func (s *racyStore) fire(notices ...Notice) {
 	for _, notice := range notices {
 		if s.armed[notice] {
@@ -59,7 +66,7 @@ func (s *racyStore) mutate() {
 			s.childChanged(path)
 		case s.random.IntN(2) == 0:
 			s.nodes[path].Modified = s.revision
-			s.fire(Notice{Path: path})
+			s.fire(notice(path, false))
 		default:
 			s.delete(path)
 		}
@@ -71,13 +78,13 @@ func (s *racyStore) delete(path string) {
 		s.delete(paths.Child(path, name))
 	}
 	delete(s.nodes, path)
-	delete(s.armed, Notice{Path: path, Children: true})
+	delete(s.armed, notice(path, true))
 	s.childChanged(path)
 }
 
 func (s *racyStore) childChanged(path string) {
 	s.nodes[paths.Parent(path)].childrenChanged = s.revision
-	s.fire(Notice{Path: path}, Notice{Path: paths.Parent(path), Children: true})
+	s.fire(notice(path, false), notice(paths.Parent(path), true))
 }
 
 func (s *racyStore) Read(_ context.Context, requests []Request) ([]Reply, int64, error) {
@@ -97,7 +104,7 @@ func (s *racyStore) Read(_ context.Context, requests []Request) ([]Reply, int64,
 			default:
 				reply.Node = node.Node
 			}
-			s.armed[Notice{Path: request.Path, Children: list}] = true
+			s.armed[notice(request.Path, list)] = true
 		}
 	}
 	return replies, s.revision, nil

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"math"
+	"slices"
 
 	"github.com/watchbridge/watchbridge/backend"
 	"github.com/watchbridge/watchbridge/internal/paths"
@@ -16,7 +16,7 @@ import (
 type History interface {
 	// Scan visits the keys within q.Path as they were at q.Revision, or now if
 	// that is zero, each before the keys beneath it. It returns the revision.
-	// Keys out of scope need no value.
+	// Keys out of scope need no value, and with [ScopeNames] none does.
 	Scan(ctx context.Context, q backend.Query, visit func(key Key, revision int64) error) (int64, error)
 
 	// Changes yields the changes within path after a revision, until it fails.
@@ -71,6 +71,9 @@ func (f historyFeed) follow(ctx context.Context, s *Stream) error {
 	defer r.stop()
 	err := r.admit(ctx, s.all())
 	for err == nil {
+		if err = r.reply(); err != nil {
+			break
+		}
 		select {
 		case <-ctx.Done():
 			err = context.Cause(ctx)
@@ -90,13 +93,15 @@ func (f historyFeed) follow(ctx context.Context, s *Stream) error {
 
 // replay feeds the watches of one Stream from one stream of changes.
 type replay struct {
-	feed    historyFeed
+	feed   historyFeed
 	stream *Stream
 
 	path     string // what the stream covers
 	revision int64  // how far it has come
 	batches  chan streamed
 	cancel   context.CancelFunc
+
+	replies []*index // reads that wait for other watches to catch up with them
 }
 
 type streamed struct {
@@ -114,6 +119,15 @@ func (r *replay) admit(ctx context.Context, watches []*index) error {
 				return err
 			}
 		}
+		if ix.probe != nil && !ix.probe.replied && !slices.Contains(r.replies, ix) {
+			r.replies = append(r.replies, ix)
+		}
+		if ix.probe != nil && !ix.probe.armed() {
+			ix.revision = 0
+		}
+		if ix.revision == 0 { // It needs no changes.
+			continue
+		}
 		ix.streamed = r.batches != nil && ix.phase == synced && ix.revision >= r.revision && paths.Within(r.path, ix.query.Path)
 		served = served && ix.streamed
 	}
@@ -121,6 +135,19 @@ func (r *replay) admit(ctx context.Context, watches []*index) error {
 		r.restart(ctx)
 	}
 	return nil
+}
+
+// reply answers the reads that no other watch lags behind. One that does has a
+// change coming from the stream, so the wait ends.
+func (r *replay) reply() error {
+	r.replies = slices.DeleteFunc(r.replies, func(ix *index) bool {
+		if r.revision < ix.probe.reply.Revision && r.stream.lagsBehind(ix) {
+			return false
+		}
+		ix.probe.release()
+		return true
+	})
+	return r.stream.flush()
 }
 
 // load reads the state of a watch, again if history runs out under it.
@@ -132,6 +159,9 @@ func (r *replay) load(ctx context.Context, ix *index) error {
 			ix.query.Revision = 0
 			ix.announce(backend.Gap, unread, err)
 			continue
+		case errors.Is(err, backend.ErrDenied): // It must not hold up the other watches.
+			ix.complain(ix.query.Path, fmt.Errorf("%w: %w", backend.ErrUnreadable, err))
+			ix.announce(backend.Synced, synced, nil)
 		case err != nil:
 			return err
 		case ix.query.Revision != 0:
@@ -164,11 +194,11 @@ func (r *replay) reread(ctx context.Context, cause error) error {
 // a state.
 func (r *replay) restart(ctx context.Context) {
 	r.stop()
-	r.path, r.revision = "", math.MaxInt64
+	r.path, r.revision = "", 0
 	catchUp := false
 	for _, ix := range r.stream.loaded() {
 		if r.path == "" {
-			r.path = ix.query.Path
+			r.path, r.revision = ix.query.Path, ix.revision
 		}
 		r.path, r.revision = paths.Common(r.path, ix.query.Path), min(r.revision, ix.revision)
 		ix.streamed, catchUp = true, catchUp || ix.phase != synced

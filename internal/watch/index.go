@@ -24,6 +24,7 @@ type index struct {
 	id    backend.WatchID
 	query backend.Query
 	emit  func(backend.Event)
+	probe *probe // nil unless this is a read
 
 	nodes      tree.Node[entry]  // relative to query.Path
 	unreadable map[string]uint32 // by path: the pass that last met it
@@ -65,10 +66,14 @@ func (ix *index) find(path string) *tree.Node[entry] { return ix.nodes.Find(ix.r
 
 // reach is the depth of the deepest nodes in scope.
 func (ix *index) reach() int {
-	if ix.query.Scope == backend.ScopeTree {
+	switch ix.query.Scope {
+	case backend.ScopeNode:
+		return 0
+	case backend.ScopeTree:
 		return math.MaxInt
+	default:
+		return 1
 	}
-	return int(ix.query.Scope)
 }
 
 // lists reports whether the children of a node in scope are in scope too.

@@ -4,20 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/watchbridge/watchbridge/backend"
 )
 
-const (
-	// maxNotices bounds the notices kept for a Stream that is not being read.
-	// Beyond it they are dropped, and everything is read again instead.
-	maxNotices = 1 << 17
-
-	// retryInterval is how often unreadable nodes are tried again.
-	retryInterval = 3 * time.Second
-)
+// retryInterval is how often unreadable nodes are tried again.
+const retryInterval = 3 * time.Second
 
 var (
 	errDisconnected = fmt.Errorf("%w: the connection was lost", backend.ErrUnavailable)
@@ -26,9 +19,8 @@ var (
 
 // Notifier is a store that keeps no past, and can only say that a path changed.
 type Notifier interface {
-	// Link waits for a connection that is up to date. Unless notify is nil, it
-	// is called when something changes that was read through the link. It does
-	// not block, and may be called for other paths too.
+	// Link waits for a connection that is up to date. It calls notify, which
+	// does not block, for what it was asked to watch, and maybe for other paths.
 	Link(ctx context.Context, notify func(Notice)) (Link, error)
 }
 
@@ -44,16 +36,19 @@ type Link interface {
 	Close()
 }
 
-// Notice says that a node or, if Children is set, its list of children changed.
+// Notice says that a node was created, changed or deleted, or that its children
+// changed. It arrives before any reply that shows the change.
 type Notice struct {
-	Path     string
-	Children bool
+	Path   string
+	Type   backend.EventType
+	Number uint64 // rises with each notice
 }
 
 // Request asks for a node, its children's names, or both.
 type Request struct {
 	Path       string
 	Node, List bool
+	Watch      bool // notify of the next change to what was read
 	Await      bool // if the node is missing, notify of its creation
 }
 
@@ -62,6 +57,7 @@ type Reply struct {
 	Node    backend.Node
 	Listing *Listing // nil if none was asked for, or none could be had
 	Err     error    // backend.ErrNotFound or backend.ErrUnreadable
+	After   uint64   // notices up to this number are of changes before the read
 }
 
 // Listing is the names of a node's children.
@@ -84,7 +80,7 @@ func (f noticeFeed) read(ctx context.Context, ix *index, flush func() error) err
 	if ix.query.Revision != 0 {
 		return backend.ErrNoHistory
 	}
-	link, err := f.Link(ctx, nil)
+	link, err := f.Link(ctx, func(Notice) {})
 	if err != nil {
 		return err
 	}
@@ -105,7 +101,7 @@ func (f noticeFeed) follow(ctx context.Context, s *Stream) error {
 		return err
 	}
 	defer link.Close()
-	c := crawler{link: link, wanted: s.has}
+	c := crawler{link: link, wanted: s.has, watching: true}
 	c.admit(s.all())
 
 	rescan, retry := time.NewTicker(f.interval), time.NewTicker(retryInterval)
@@ -124,62 +120,15 @@ func (f noticeFeed) follow(ctx context.Context, s *Stream) error {
 		case <-s.wake:
 		}
 		c.admit(s.takeAdded())
-		if len(c.urgent) == 0 {
-			box.deliver(&c)
-		}
-		if c.idle() {
-			continue
-		}
-		if err := c.round(ctx); err != nil {
-			return err
-		}
+		box.deliver(&c)
 		if err := s.flush(); err != nil {
 			return err
 		}
-		s.nudge()
-	}
-}
-
-// inbox collects notices from the connection's goroutine, without repeats.
-type inbox struct {
-	stream *Stream
-
-	mu       sync.Mutex
-	notices  []Notice
-	held     map[Notice]struct{}
-	overflow bool
-}
-
-func (b *inbox) put(notice Notice) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if _, held := b.held[notice]; held || b.overflow {
-		return
-	}
-	if b.held == nil {
-		b.held = map[Notice]struct{}{}
-	}
-	b.held[notice] = struct{}{}
-	if b.notices = append(b.notices, notice); len(b.notices) > maxNotices {
-		b.notices, b.held, b.overflow = nil, nil, true
-	}
-	b.stream.nudge()
-}
-
-// deliver turns the notices into reads.
-func (b *inbox) deliver(c *crawler) {
-	b.mu.Lock()
-	notices, overflow := b.notices, b.overflow
-	b.notices, b.held, b.overflow = nil, nil, false
-	b.mu.Unlock()
-	if overflow {
-		for _, ix := range b.stream.all() {
-			c.scan(ix, ix.query.Path)
-		}
-	}
-	for _, notice := range notices {
-		for _, ix := range b.stream.above(notice.Path) {
-			c.notice(ix, notice)
+		if !c.idle() {
+			if err := c.round(ctx); err != nil {
+				return err
+			}
+			s.nudge()
 		}
 	}
 }

@@ -37,23 +37,27 @@ type Stream struct {
 	stop    context.CancelCauseFunc
 	done    chan struct{}
 
-	mu     sync.Mutex
-	lastID backend.WatchID
-	byID   map[backend.WatchID]*index
-	byPath map[string][]*index
-	added  map[backend.WatchID]*index // not yet taken up by the feed
+	mu       sync.Mutex
+	lastID   backend.WatchID
+	byID     map[backend.WatchID]*index
+	byPath   map[string][]*index
+	byParent map[string]map[*index]struct{}
+	added    map[backend.WatchID]*index            // not yet taken up by the feed
+	ending   map[backend.WatchID]backend.EventType // finished reads, and their last event
 }
 
 // NewStream returns a Stream that lasts until ctx ends or it is closed. The
 // caller must start [Stream.Run].
 func NewStream(ctx context.Context) *Stream {
 	s := &Stream{
-		events: queue.New[backend.Event](backlog),
-		wake:   make(chan struct{}, 1),
-		done:   make(chan struct{}),
-		byID:   map[backend.WatchID]*index{},
-		byPath: map[string][]*index{},
-		added:  map[backend.WatchID]*index{},
+		events:   queue.New[backend.Event](backlog),
+		wake:     make(chan struct{}, 1),
+		done:     make(chan struct{}),
+		byID:     map[backend.WatchID]*index{},
+		byPath:   map[string][]*index{},
+		byParent: map[string]map[*index]struct{}{},
+		added:    map[backend.WatchID]*index{},
+		ending:   map[backend.WatchID]backend.EventType{},
 	}
 	s.life, s.stop = context.WithCancelCause(ctx)
 	return s
@@ -79,15 +83,29 @@ func (s *Stream) Run(feed Feed) {
 
 // Add implements [backend.Stream].
 func (s *Stream) Add(q backend.Query) (backend.WatchID, error) {
-	if err := cmp.Or(context.Cause(s.life), validate(q)); err != nil {
-		return 0, &backend.Error{Op: "watch", Path: q.Path, Index: -1, Err: err}
+	return s.add(&index{query: q, emit: s.emit}, validate(q))
+}
+
+// Read implements [backend.Stream].
+func (s *Stream) Read(r backend.Read) (backend.WatchID, error) {
+	return s.add(newProbe(s, r), backend.ValidatePath(r.Path))
+}
+
+func (s *Stream) add(ix *index, invalid error) (backend.WatchID, error) {
+	path := ix.query.Path
+	if err := cmp.Or(context.Cause(s.life), invalid); err != nil {
+		return 0, &backend.Error{Op: "watch", Path: path, Index: -1, Err: err}
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.lastID++
-	ix := &index{id: s.lastID, query: q, emit: s.emit}
+	ix.id = s.lastID
 	s.byID[ix.id], s.added[ix.id] = ix, ix
-	s.byPath[q.Path] = append(s.byPath[q.Path], ix)
+	s.byPath[path] = append(s.byPath[path], ix)
+	if s.byParent[paths.Parent(path)] == nil {
+		s.byParent[paths.Parent(path)] = map[*index]struct{}{}
+	}
+	s.byParent[paths.Parent(path)][ix] = struct{}{}
 	s.nudge()
 	return ix.id, nil
 }
@@ -103,13 +121,29 @@ func validate(q backend.Query) error {
 func (s *Stream) Remove(id backend.WatchID) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	ix := s.byID[id]
-	if ix == nil {
-		return
+	delete(s.ending, id)
+	if ix := s.byID[id]; ix != nil {
+		s.drop(ix)
 	}
-	delete(s.byID, id)
-	delete(s.added, id)
-	path := ix.query.Path
+}
+
+// finish ends a read once its last event is emitted. That is still delivered.
+func (s *Stream) finish(ix *index, last backend.EventType) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.byID[ix.id] != nil {
+		s.drop(ix)
+		s.ending[ix.id] = last
+	}
+}
+
+func (s *Stream) drop(ix *index) {
+	delete(s.byID, ix.id)
+	delete(s.added, ix.id)
+	path, parent := ix.query.Path, paths.Parent(ix.query.Path)
+	if delete(s.byParent[parent], ix); len(s.byParent[parent]) == 0 {
+		delete(s.byParent, parent)
+	}
 	if s.byPath[path] = slices.DeleteFunc(s.byPath[path], func(other *index) bool { return other == ix }); len(s.byPath[path]) == 0 {
 		delete(s.byPath, path)
 	}
@@ -123,12 +157,20 @@ func (s *Stream) Next(ctx context.Context) ([]backend.Event, error) {
 			return nil, &backend.Error{Op: "watch", Index: -1, Err: err}
 		}
 		s.mu.Lock()
-		events = slices.DeleteFunc(events, func(e backend.Event) bool { return s.byID[e.Watch] == nil })
+		events = slices.DeleteFunc(events, s.unwanted)
 		s.mu.Unlock()
 		if len(events) > 0 {
 			return events, nil
 		}
 	}
+}
+
+func (s *Stream) unwanted(event backend.Event) bool {
+	last, ending := s.ending[event.Watch]
+	if ending && event.Type == last {
+		delete(s.ending, event.Watch)
+	}
+	return !ending && s.byID[event.Watch] == nil
 }
 
 // Close implements [backend.Stream].
@@ -154,7 +196,7 @@ func (s *Stream) flush() error {
 	}
 	size := 0
 	for _, event := range s.pending {
-		size += len(event.Node.Path) + len(event.Node.Value)
+		size += len(event.Node.Path) + len(event.Node.Value) + 32*len(event.Children)
 	}
 	events := s.pending
 	s.pending = nil
@@ -171,9 +213,14 @@ func (s *Stream) all() []*index {
 
 // loaded returns the watches whose state has been read, oldest first.
 func (s *Stream) loaded() []*index {
+	return slices.DeleteFunc(s.begun(), func(ix *index) bool { return ix.revision == 0 })
+}
+
+// begun returns the watches that the feed has taken up, oldest first.
+func (s *Stream) begun() []*index {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return slices.DeleteFunc(oldestFirst(s.byID), func(ix *index) bool { return ix.revision == 0 })
+	return slices.DeleteFunc(oldestFirst(s.byID), func(ix *index) bool { return s.added[ix.id] != nil })
 }
 
 // takeAdded returns the watches that the feed has not seen yet.
@@ -197,6 +244,13 @@ func (s *Stream) has(ix *index) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.byID[ix.id] != nil
+}
+
+// beneath returns the watches that are on the children of path.
+func (s *Stream) beneath(path string) []*index {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.DeleteFunc(slices.Collect(maps.Keys(s.byParent[path])), func(ix *index) bool { return ix.query.Path == "/" })
 }
 
 // above returns the watches that are on path or on one of its ancestors.

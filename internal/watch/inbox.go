@@ -1,0 +1,79 @@
+package watch
+
+import (
+	"slices"
+	"sync"
+)
+
+// maxNotices bounds the notices kept for a Stream that is not being read. Beyond
+// it they are dropped, and everything is read again instead.
+const maxNotices = 1 << 17
+
+// inbox takes notices from the connection's goroutine to the crawler, and holds
+// back the replies that must not overtake them.
+type inbox struct {
+	stream *Stream
+
+	mu       sync.Mutex
+	arrived  []Notice
+	overflow bool
+
+	waiting []Notice // for the crawler to finish with the last ones
+	replies []*index // for the crawler to finish with the ones that it has
+}
+
+func (b *inbox) put(notice Notice) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.arrived = append(b.arrived, notice); len(b.arrived) > maxNotices {
+		b.arrived, b.overflow = nil, true
+	}
+	b.stream.nudge()
+}
+
+// deliver fires one-shot watches at once. The other watches get their notices in
+// turns, and each turn ends with the replies that were in when it began.
+func (b *inbox) deliver(c *crawler) {
+	b.mu.Lock()
+	arrived, overflow := b.arrived, b.overflow || len(b.waiting) > maxNotices
+	b.arrived, b.overflow = nil, false
+	b.mu.Unlock()
+	for _, notice := range arrived {
+		for _, ix := range b.stream.above(notice.Path) {
+			if ix.probe != nil {
+				ix.probe.notice(notice)
+			}
+		}
+	}
+	if b.waiting = append(b.waiting, arrived...); overflow {
+		b.waiting = nil
+		for _, ix := range b.stream.begun() {
+			c.scan(ix, ix.query.Path)
+		}
+	}
+	if len(c.urgent) > 0 {
+		return
+	}
+	b.reply()
+	for _, notice := range b.waiting {
+		for _, ix := range b.stream.above(notice.Path) {
+			c.notice(ix, notice)
+		}
+	}
+	b.replies = append(b.replies, c.answered...)
+	if b.waiting, c.answered = nil, nil; len(c.urgent) == 0 {
+		b.reply()
+	}
+}
+
+// reply answers the reads, but for those under a watch that is making up a gap.
+func (b *inbox) reply() {
+	b.replies = slices.DeleteFunc(b.replies, func(ix *index) bool {
+		stale := func(other *index) bool { return other.probe == nil && other.reported && other.phase != synced }
+		if slices.ContainsFunc(b.stream.around(ix), stale) {
+			return false
+		}
+		ix.probe.release()
+		return true
+	})
+}
