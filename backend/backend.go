@@ -82,7 +82,7 @@ type Node struct {
 
 // Version is an opaque token for one state of one node. It stops matching once
 // the node is written, or deleted and created again, and never matches in
-// another store.
+// another store. Only implied nodes, which have no state, all share one.
 type Version string
 
 // AnyVersion makes an operation unconditional.

@@ -137,7 +137,8 @@ const (
 	Gap
 
 	// Resumed means that the events so far add up to the state at
-	// [Query.Revision]. The changes since then follow, and then Synced.
+	// [Query.Revision]. The changes since then follow. Synced comes among them,
+	// as soon as they add up to the present state.
 	Resumed
 
 	// Unreadable names a node that the watch cannot follow, or a key that is no

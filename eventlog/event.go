@@ -32,6 +32,10 @@ const (
 	ScanStarted   Type = "scan.started"
 	ScanCompleted Type = "scan.completed"
 
+	// SourceRefused records that the source was found wiped or rolled back. The
+	// signs of that fade as the source moves on.
+	SourceRefused Type = "source.refused"
+
 	// WriterClaimed records that a writer took a role, or took it again to shut
 	// out its own unanswered appends.
 	WriterClaimed Type = "writer.claimed"
@@ -39,7 +43,7 @@ const (
 
 // Types returns the types of event that this version writes.
 func Types() []Type {
-	return []Type{NodeCreated, NodeChanged, NodeDeleted, Gap, ScanStarted, ScanCompleted, WriterClaimed}
+	return []Type{NodeCreated, NodeChanged, NodeDeleted, Gap, ScanStarted, ScanCompleted, SourceRefused, WriterClaimed}
 }
 
 // Cause tells why there is a [Gap].
@@ -83,7 +87,7 @@ type Event struct {
 	More     bool  `json:"more,omitempty"`
 
 	// Cause, Reason and Since describe a Gap: it began no earlier than Since,
-	// and Reason says more about it to a person.
+	// and Reason says more about it to a person. SourceRefused has a Reason too.
 	Cause  Cause     `json:"cause,omitempty"`
 	Reason string    `json:"reason,omitempty"`
 	Since  time.Time `json:"since,omitzero"`

@@ -41,16 +41,13 @@ type publisher struct {
 
 // publish returns the positions of as many events as it stored.
 func (p *publisher) publish(ctx context.Context, events []Event) (positions []uint64, err error) {
-	var pacer *retry.Pacer
+	var pacer retry.Brief
 	for err = context.Cause(ctx); err == nil && len(positions) < len(events); {
 		var stored []uint64
 		stored, err = p.send(ctx, events[len(positions):])
 		if errors.Is(err, ErrUnavailable) {
-			if pacer == nil {
-				p.log.logger.Debug("append went unanswered", "error", err)
-				pacer = retry.NewPacer(10*time.Millisecond, 500*time.Millisecond)
-			}
-			stored, err = p.settle(ctx, pacer)
+			p.log.logger.Debug("append went unanswered", "error", err)
+			stored, err = p.settle(ctx, &pacer)
 		} else if err != nil {
 			stored, _ = p.recount(ctx) // A server that runs out of room may keep part of a batch.
 		}
@@ -180,7 +177,7 @@ func (p *publisher) claimAfter(ctx context.Context, held uint64) error {
 
 // settle waits out an outage and returns the positions of the events that an
 // unanswered send stored.
-func (p *publisher) settle(ctx context.Context, pacer *retry.Pacer) (stored []uint64, err error) {
+func (p *publisher) settle(ctx context.Context, pacer *retry.Brief) (stored []uint64, err error) {
 	for {
 		if err = pacer.Pause(ctx); err == nil {
 			err = p.reclaim(ctx)

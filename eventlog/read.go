@@ -78,7 +78,7 @@ func (l *Log) Read(ctx context.Context, q Query) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
 		r := reader{log: l, query: q, filters: l.filters(q), yield: yield, next: q.From, heard: time.Now()}
 		err := q.validate()
-		for pacer := retry.NewPacer(10*time.Millisecond, 500*time.Millisecond); err == nil; {
+		for pacer := new(retry.Brief); err == nil; {
 			if err = r.consume(ctx); errors.Is(err, ErrUnavailable) && (q.Follow || time.Since(r.heard) < readPatience) {
 				l.logger.Debug("read was interrupted", "error", err)
 				err = pacer.Pause(ctx)

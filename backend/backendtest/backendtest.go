@@ -27,7 +27,7 @@ type Open func(sessionTimeout time.Duration) Client
 // of its own whose root exists and has no children.
 func Run(t *testing.T, newTree func(t *testing.T) Open) {
 	t.Helper()
-	for _, c := range slices.Concat(treeCases, commitCases, sessionCases, watchCases) {
+	for _, c := range slices.Concat(treeCases, commitCases, sessionCases, watchCases, readCases) {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
 			s := &suite{T: t, newTree: newTree, openClient: newTree(t)}

@@ -1,9 +1,12 @@
 package etcd
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"iter"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -106,6 +109,26 @@ func wholeRevisions(events []*mvccpb.Event, fragment bool) (whole, rest []*mvccp
 	return events[:end], append(rest, events[end:]...)
 }
 
+// treeOrder orders the events of each revision so that no step between them
+// breaks the tree or makes an implied parent vanish: writes from the top down,
+// deletions from the bottom up, and last what may have become ephemeral.
+func treeOrder(a, b *mvccpb.Event) int {
+	stage := func(e *mvccpb.Event) int {
+		switch {
+		case e.Type == mvccpb.Event_DELETE:
+			return 1
+		case e.Kv.Lease != 0 && e.Kv.Version > 1:
+			return 2
+		}
+		return 0
+	}
+	byKey := bytes.Compare(a.Kv.Key, b.Kv.Key)
+	if a.Type == mvccpb.Event_DELETE {
+		byKey = -byKey
+	}
+	return cmp.Or(cmp.Compare(a.Kv.ModRevision, b.Kv.ModRevision), cmp.Compare(stage(a), stage(b)), byKey)
+}
+
 func (f *follower) batch(events []*mvccpb.Event, response *pb.WatchResponse) watch.Batch {
 	after := f.revision.Load()
 	batch := watch.Batch{Revision: after}
@@ -113,6 +136,7 @@ func (f *follower) batch(events []*mvccpb.Event, response *pb.WatchResponse) wat
 		batch.Revision = max(after, response.Header.Revision)
 	}
 	var added int64
+	slices.SortFunc(events, treeOrder)
 	for _, event := range events {
 		if event.Kv.ModRevision <= after {
 			continue

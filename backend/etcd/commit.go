@@ -143,7 +143,7 @@ func (s *store) send(ctx context.Context, l *lease, request *pb.TxnRequest) (*pb
 	}
 	response, err := s.kv.Txn(ctx, request)
 	switch err = translate(ctx, err); {
-	case err != nil && (ctx.Err() != nil || errors.Is(err, errUnanswered)):
+	case err != nil && (ctx.Err() != nil || errors.Is(err, errUnanswered) || errors.Is(err, errNoSpace)):
 		return nil, driver.Unknown(ctx, err)
 	case err != nil:
 		return nil, err

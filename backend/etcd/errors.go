@@ -15,10 +15,14 @@ import (
 var (
 	errUnanswered    = fmt.Errorf("%w", backend.ErrUnavailable)
 	errUnimplemented = errors.New("the server lacks this request")
-	errBusy          = fmt.Errorf("%w: the server has too many requests", backend.ErrUnavailable)
+
+	// errNoSpace leaves a write in doubt: etcd applies the one that uses up the quota.
+	errNoSpace = errors.New("etcd's quota is used up: compact, defragment and disarm the alarm")
+	errBusy    = fmt.Errorf("%w: the server has too many requests", backend.ErrUnavailable)
 )
 
-// refusals are the answers that mean that a request was not carried out.
+// refusals are the answers that mean, but for errNoSpace, that a request was not
+// carried out.
 var refusals = map[error]error{
 	rpctypes.ErrCompacted:        fmt.Errorf("%w: it was compacted", backend.ErrNoHistory),
 	rpctypes.ErrFutureRev:        fmt.Errorf("%w: it lies in the future", backend.ErrNoHistory),
@@ -27,7 +31,7 @@ var refusals = map[error]error{
 	rpctypes.ErrTooManyOps:       fmt.Errorf("%w for the server's --max-txn-ops, which must be at least 128", backend.ErrTooLarge),
 	rpctypes.ErrPermissionDenied: backend.ErrDenied,
 	rpctypes.ErrUserEmpty:        fmt.Errorf("%w: the server requires authentication", backend.ErrDenied),
-	rpctypes.ErrNoSpace:          errors.New("etcd's quota is used up: compact, defragment and disarm the alarm"),
+	rpctypes.ErrNoSpace:          errNoSpace,
 	rpctypes.ErrTooManyRequests:  errBusy,
 }
 

@@ -144,7 +144,7 @@ func (s *store) head(ctx context.Context) (*pb.ResponseHeader, error) {
 
 // repeat runs a request that is safe to repeat until the store answers it.
 func repeat[T any](ctx context.Context, request func(context.Context) (T, error)) (T, error) {
-	var pacer *retry.Pacer
+	var pacer retry.Brief
 	var outage error
 	for {
 		result, err := request(ctx)
@@ -154,9 +154,7 @@ func repeat[T any](ctx context.Context, request func(context.Context) (T, error)
 		if ctx.Err() != nil || !errors.Is(err, backend.ErrUnavailable) {
 			return result, err
 		}
-		if outage = err; pacer == nil {
-			pacer = retry.NewPacer(20*time.Millisecond, 250*time.Millisecond)
-		}
+		outage = err
 		_ = pacer.Pause(ctx) // The next request reports a context that ended.
 	}
 }

@@ -108,6 +108,37 @@ func TestImpliedParents(t *testing.T) {
 	node.Expect("changed /a=real", "changed /a", "deleted /a")
 }
 
+func TestOneRevisionInventsNoState(t *testing.T) {
+	s := sharedStore(t)
+	s.put(s.Root+"/p/x", "")
+	w := watchtest.Watch(t, s.Open(t), wholeTree)
+	w.UntilSynced()
+	_, err := s.raw.Txn(t.Context()).Then(clientv3.OpDelete(s.Root+"/p/x"), clientv3.OpPut(s.Root+"/p/y/z", "2"), clientv3.OpPut(s.Root+"/p/y", "1")).Commit()
+	testenv.Must(t, err)
+	w.Expect("created /p/y=1", "created /p/y/z=2", "deleted /p/x")
+	_, err = s.raw.Delete(t.Context(), s.Root+"/p/y", clientv3.WithPrefix())
+	testenv.Must(t, err)
+	w.Expect("deleted /p/y/z", "deleted /p/y", "deleted /p", "deleted /")
+}
+
+func TestWalkOutlastsABrokenConnection(t *testing.T) {
+	s := sharedStore(t)
+	for i := range 40 { // more than the connection buffers
+		s.put(fmt.Sprint(s.Root, "/", i), strings.Repeat("v", 1<<20))
+	}
+	tree, proxy := s.Proxied(t)
+	visited := 0
+	for _, err := range tree.Open(t).Walk(t.Context(), wholeTree) {
+		if testenv.Must(t, err); visited == 2 {
+			proxy.Mend()
+		}
+		visited++
+	}
+	if visited != 41 {
+		t.Errorf("visited %d nodes", visited)
+	}
+}
+
 func TestKeysThatAreNoPathAreReported(t *testing.T) {
 	s := sharedStore(t)
 	for _, key := range []string{"/", "/a/", "/a//b", "/a/ok", "/b/../c"} {
@@ -224,7 +255,7 @@ func TestReadingNeedsNoRoom(t *testing.T) {
 	testenv.Must(t, err)
 	b := s.Open(t)
 	watchtest.Watch(t, b, wholeTree).Expect("created /", "created /a=v", "synced /")
-	if _, err := b.Commit(t.Context(), backend.Set("/a", nil, backend.AnyVersion)); err == nil || errors.Is(err, backend.ErrUnknownOutcome) || !strings.Contains(err.Error(), "quota") {
+	if _, err := b.Commit(t.Context(), backend.Set("/a", nil, backend.AnyVersion)); !errors.Is(err, backend.ErrUnknownOutcome) || !strings.Contains(err.Error(), "quota") {
 		t.Errorf("a write gave %v", err)
 	}
 }

@@ -1,10 +1,12 @@
 package etcd
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
 	"slices"
+	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/mvccpb"
@@ -108,16 +110,40 @@ func (s *snapshot) scan(ctx context.Context, request *pb.RangeRequest, visit fun
 	return err
 }
 
+// stream takes up a broken stream again after the last key, for as long as each
+// one gets further.
 func (s *snapshot) stream(ctx context.Context, request *pb.RangeRequest, visit func([]*mvccpb.KeyValue) error) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	stream, err := s.kv.RangeStream(ctx, request)
+	for {
+		from := request.Key
+		err := s.streamOnce(ctx, request, visit)
+		if !errors.Is(err, errUnanswered) {
+			return err
+		}
+		if _, err := s.read(ctx, s.point(backend.Bookkeeping)); err != nil { // It waits for the store.
+			return err
+		}
+		if bytes.Equal(from, request.Key) {
+			return s.streamOnce(ctx, request, visit)
+		}
+	}
+}
+
+func (s *snapshot) streamOnce(ctx context.Context, request *pb.RangeRequest, visit func([]*mvccpb.KeyValue) error) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	silence := time.AfterFunc(driver.Patience, func() { cancel(driver.ErrNoAnswer) })
+	defer silence.Stop()
+	stream, err := s.kv.RangeStream(ctx, proto.CloneOf(request))
 	for err == nil {
 		var chunk *pb.RangeStreamResponse
-		if chunk, err = stream.Recv(); err == nil {
-			if err := visit(chunk.GetRangeResponse().GetKvs()); err != nil {
+		chunk, err = stream.Recv()
+		if kvs := chunk.GetRangeResponse().GetKvs(); len(kvs) > 0 {
+			silence.Stop() // The visit may wait for a slow reader.
+			if err := visit(kvs); err != nil {
 				return err
 			}
+			request.Key = after(kvs)
+			silence.Reset(driver.Patience)
 		}
 	}
 	if errors.Is(err, io.EOF) {
@@ -125,6 +151,9 @@ func (s *snapshot) stream(ctx context.Context, request *pb.RangeRequest, visit f
 	}
 	return translate(ctx, err)
 }
+
+// after returns the first possible key after some.
+func after(kvs []*mvccpb.KeyValue) []byte { return append(slices.Clip(kvs[len(kvs)-1].Key), 0) }
 
 // page reads pages that grow to a few megabytes. They need to be large, since
 // the server counts the whole rest of the range for each.
@@ -139,7 +168,7 @@ func (s *snapshot) page(ctx context.Context, request *pb.RangeRequest, visit fun
 		if err := visit(page.Kvs); err != nil || !page.More {
 			return err
 		}
-		request.Key = append(slices.Clip(page.Kvs[len(page.Kvs)-1].Key), 0)
+		request.Key = after(page.Kvs)
 		request.Limit = max(1, min(4*request.Limit, maxKeys, request.Limit*pageBytes/int64(proto.Size(page))))
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/watchbridge/watchbridge/backend"
 	"github.com/watchbridge/watchbridge/internal/driver"
 	"github.com/watchbridge/watchbridge/internal/paths"
+	"github.com/watchbridge/watchbridge/internal/retry"
 )
 
 // Versions that no node has.
@@ -100,8 +101,16 @@ func (s *store) makeAncestors(ctx context.Context, c *conn) error {
 
 // attempt sends the commit once, waiting out what keeps it from being sent.
 func (s *store) attempt(ctx context.Context, c *conn, ops []backend.Op) ([]backend.Result, error) {
+	var pacer retry.Brief
 	for {
+		broken, err := c.Await(ctx)
+		if err != nil {
+			return nil, err
+		}
 		versions, err := s.versions(ctx, c, ops)
+		if _, now := c.State(); err == nil && now != broken {
+			continue // The versions may be as old as the outage.
+		}
 		if err == nil {
 			var results []backend.Result
 			if results, err = s.multi(ctx, c, ops, versions); err == nil {
@@ -109,6 +118,9 @@ func (s *store) attempt(ctx context.Context, c *conn, ops []backend.Op) ([]backe
 			}
 		}
 		if ctx.Err() != nil || !errors.Is(err, backend.ErrUnavailable) {
+			return nil, err
+		}
+		if err := pacer.Pause(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -139,7 +151,7 @@ func (s *store) versions(ctx context.Context, c *conn, ops []backend.Op) ([]int3
 			if i := indexes[j]; stat != nil && version(stat) == ops[i].Version {
 				versions[i] = stat.Version
 			} else {
-				stale = true
+				versions[i], stale = noVersion, true
 			}
 		}
 		if err != nil || !stale || synced {

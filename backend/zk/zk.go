@@ -29,6 +29,7 @@ import (
 	"github.com/watchbridge/watchbridge/internal/driver"
 	"github.com/watchbridge/watchbridge/internal/logging"
 	"github.com/watchbridge/watchbridge/internal/paths"
+	"github.com/watchbridge/watchbridge/internal/retry"
 	"github.com/watchbridge/watchbridge/internal/session"
 	"github.com/watchbridge/watchbridge/internal/watch"
 )
@@ -158,6 +159,7 @@ func (s *store) Close() error {
 
 // read runs a request that is safe to repeat, on as many sessions as it takes.
 func read[T any](ctx context.Context, s *store, request func(*conn) (T, error)) (T, error) {
+	var pacer retry.Brief
 	for {
 		var result T
 		c, err := s.sessions.Ensure(ctx)
@@ -165,6 +167,9 @@ func read[T any](ctx context.Context, s *store, request func(*conn) (T, error)) 
 			result, err = ask(ctx, c, request)
 		}
 		if ctx.Err() != nil || !errors.Is(err, backend.ErrSessionLost) && !errors.Is(err, backend.ErrUnavailable) {
+			return result, err
+		}
+		if err := pacer.Pause(ctx); err != nil {
 			return result, err
 		}
 	}

@@ -127,6 +127,20 @@ func TestUnreadableNode(t *testing.T) {
 	w.Expect("resolved /secret", "created /secret=s", "created /secret/child=c")
 }
 
+func TestUnreadableParentHoldsUpNothingElse(t *testing.T) {
+	tree := newTree(t)
+	b := tree.Open(t)
+	testenv.Fill(t, b, testenv.Contents{"/p/x": "old", "/other": "old"})
+	w := watchtest.Watch(t, b, wholeTree)
+	w.UntilSynced()
+	_, err := testenv.RawZooKeeper(t, tree.Address).SetACL(tree.Root+"/p", zk.WorldACL(zk.PermAll&^zk.PermRead), -1)
+	testenv.Must(t, err)
+	testenv.Commit(t, b, backend.Delete("/p/x", backend.AnyVersion), backend.Create("/p/x", nil, backend.Persistent))
+	w.Expect("deleted /p/x", "unreadable /p")
+	testenv.Commit(t, b, backend.Set("/other", []byte("new"), backend.AnyVersion))
+	w.Expect("changed /other=new")
+}
+
 // A node that changes while it is unreadable uses up its watch in silence.
 func TestDeadWatchIsFoundAndSetAgain(t *testing.T) {
 	tree := newTree(t)

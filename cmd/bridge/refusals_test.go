@@ -50,6 +50,7 @@ func TestMistakesGetOneClearLine(t *testing.T) {
 		{`target: etcd at ` + dead + `: store unavailable: .*connection refused`, "run " + zk + " etcd://" + dead},
 		{`NATS at ` + dead + `: .*no servers available`, "run " + zk + " --log nats://user:hunter2@" + dead},
 		{`NATS 2.9.10, and the log needs 2.12`, "run " + zk + " --log nats://" + oldNATS(t)},
+		{`that looks like a server`, "run " + zk + " --log " + dead},
 		{`bad log URL`, "run " + zk + " --log http://" + dead},
 		{`the source has no node "/t\d+/missing"`, "run " + zk + "/missing " + etcd},
 		{`the source has no node "/t\d+/missing"`, "run " + etcd + "/missing " + zk},
@@ -106,6 +107,9 @@ func TestOverlapUnderAnotherAddress(t *testing.T) {
 		alias, _ := source.Proxied(t)
 		m := newMirror(t, source, alias)
 		m.run("--prune").fails("source and target overlap")
+		m.targetURL += "/copy/deep"
+		m.run().fails("source and target overlap")
+		testenv.Must(t, m.targetDiff(testenv.Contents{}))
 		if node, err := source.Open(t).Get(t.Context(), backend.Bookkeeping); err == nil {
 			t.Errorf("the check left %+v behind", node)
 		}
@@ -234,11 +238,49 @@ func TestRolledBackSource(t *testing.T) {
 		m.run().ready().stop()
 
 		swap(t, server, backup)
-		m.run().fails(`wiped or rolled back: it is at revision \d+, and the log has reached \d+`)
 		write("/z", "", 60)
 		id := resyncID(m.run().fails(`wiped or rolled back: "/a" is at revision`))
 		testenv.Must(t, m.targetDiff(testenv.Contents{"/a": "later", "/z": ""}))
 		m.run("--resync", id).ready()
 		testenv.Must(t, m.targetDiff(testenv.Contents{"/a": "backed up", "/z": ""}))
+	})
+}
+
+// A wiped store loses every sign of it once it has moved on and compacted.
+func TestRefusalOutlastsItsEvidence(t *testing.T) {
+	t.Parallel()
+	eachStore(t, func(t *testing.T, kind testenv.Kind) {
+		server := testenv.Start(t, kind)
+		original := server.Dir
+		m := newMirror(t, testenv.Tree{Kind: kind, Address: server.Address, Root: "/"}, testenv.NewTree(t, testenv.Etcd))
+		advance := func(writes int) {
+			source := m.source.Open(t)
+			for range writes {
+				testenv.Commit(t, source, backend.Create("/brief", nil, backend.Persistent))
+				testenv.Commit(t, source, remove("/brief"))
+			}
+			testenv.Must(t, source.Close())
+		}
+		precious := testenv.Contents{"/precious": "data"}
+		advance(10)
+		bridge(t, "put", m.source.URL()+"precious", "data").succeeds()
+		m.run().ready().stop()
+
+		swap(t, server, t.TempDir())
+		const reason = `wiped or rolled back: it is at revision \d+, and the log has reached \d+`
+		m.run().fails(reason)
+		if kind == testenv.Etcd { // A strict scan can show that the right data is back.
+			wiped := server.Dir
+			swap(t, server, original)
+			m.run().ready().stop()
+			swap(t, server, wiped)
+			m.run().fails(reason)
+		}
+		if advance(30); kind == testenv.Etcd {
+			_, err := testenv.RawEtcd(t, server.Address).Compact(t.Context(), 60)
+			testenv.Must(t, err)
+		}
+		m.run().fails(reason)
+		testenv.Must(t, m.targetDiff(precious))
 	})
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"os"
+	"strings"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/urfave/cli/v3"
@@ -24,8 +26,8 @@ A PATTERN is a path under the root, whose names may use *, ? and [...]. It
 covers a node and all beneath it.`,
 		Flags: append(logFlags(),
 			&cli.StringFlag{Name: "listen", Value: "127.0.0.1:8427", Usage: "`ADDR` to serve /readyz on; empty for none", Sources: cli.EnvVars("BRIDGE_LISTEN")},
-			&cli.StringSliceFlag{Name: "include", Usage: "take only what `PATTERN` covers", Sources: cli.EnvVars("BRIDGE_INCLUDE")},
-			&cli.StringSliceFlag{Name: "exclude", Usage: "leave alone what `PATTERN` covers, on both sides", Sources: cli.EnvVars("BRIDGE_EXCLUDE")},
+			&cli.StringSliceFlag{Name: "include", Usage: "take only what `PATTERN` covers, and those in $BRIDGE_INCLUDE"},
+			&cli.StringSliceFlag{Name: "exclude", Usage: "leave alone what `PATTERN` covers, on both sides, and those in $BRIDGE_EXCLUDE"},
 			&cli.BoolFlag{Name: "prune", Usage: "accept a TARGET that holds other data, and delete what SOURCE lacks"},
 			&cli.StringFlag{Name: "resync", Usage: "accept a SOURCE that was wiped or rolled back, by the `ID` that the refusal printed"},
 			dryRunFlag(),
@@ -45,7 +47,7 @@ func run(ctx context.Context, cmd *cli.Command) (err error) {
 	if cmd.NArg() == 2 && cfg.Target == "" {
 		return fmt.Errorf("TARGET is empty; leave it out to record SOURCE without mirroring it")
 	}
-	if cfg.Filter, err = filter.New(cmd.StringSlice("include"), cmd.StringSlice("exclude")); err != nil {
+	if cfg.Filter, err = filter.New(patterns(cmd, "include"), patterns(cmd, "exclude")); err != nil {
 		return err
 	}
 	if cmd.Bool("dry-run") {
@@ -63,6 +65,17 @@ func run(ctx context.Context, cmd *cli.Command) (err error) {
 	}
 	cfg.Logger.Info("stopped")
 	return nil
+}
+
+// patterns adds a flag's values to those in its variable, which commas separate.
+// Were a flag to replace the variable, it could expose a path to --prune.
+func patterns(cmd *cli.Command, flag string) (all []string) {
+	for pattern := range strings.SplitSeq(os.Getenv("BRIDGE_"+strings.ToUpper(flag)), ",") {
+		if pattern = strings.TrimSpace(pattern); pattern != "" {
+			all = append(all, pattern)
+		}
+	}
+	return append(all, cmd.StringSlice(flag)...)
 }
 
 // listen does without a listener if only the default address is taken, as it is

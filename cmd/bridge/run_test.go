@@ -245,21 +245,18 @@ func TestNodeThatTheTargetCannotHold(t *testing.T) {
 	testenv.Must(t, m.targetDiff(rest))
 }
 
-func TestTargetThatRefusesAWrite(t *testing.T) {
+func TestTargetThatRefusesWrites(t *testing.T) {
 	t.Parallel()
 	m := sharedMirror(t, testenv.Etcd, testenv.ZooKeeper)
-	source, raw := m.source.Open(t), testenv.RawZooKeeper(t, m.target.Address)
-	testenv.Fill(t, source, testenv.Contents{"/locked": "1", "/open": "1"})
+	source := m.source.Open(t)
+	testenv.Fill(t, source, testenv.Contents{"/locked": "1", "/locked/old": "1", "/open": "1"})
 	daemon := m.run().ready()
-	setACL := func(perms int32) {
-		_, err := raw.SetACL(m.target.Root+"/locked", zk.WorldACL(perms), -1)
-		testenv.Must(t, err)
-	}
-	setACL(zk.PermRead | zk.PermAdmin)
-	testenv.Commit(t, source, set("/locked", "2"), set("/open", "2"))
-	daemon.notReady(`cannot hold "/locked": access denied`)
-	m.targetBecomes(testenv.Contents{"/locked": "1", "/open": "2"})
-	setACL(zk.PermAll)
+	m.setACL(m.target, "/locked", zk.PermRead|zk.PermAdmin)
+	testenv.Fill(t, source, testenv.Contents{"/locked/new/child/deep": "1"})
+	testenv.Commit(t, source, set("/locked", "2"), remove("/locked/old"), set("/open", "2"))
+	daemon.notReady(`(?s)"/locked": access denied.*"/locked/new": access denied.*"/locked/old": access denied`)
+	m.targetBecomes(testenv.Contents{"/locked": "1", "/locked/old": "1", "/open": "2"})
+	m.setACL(m.target, "/locked", zk.PermAll)
 	daemon.ready()
 	m.isEqual()
 }
@@ -270,22 +267,18 @@ func TestNodeThatCannotBeRead(t *testing.T) {
 	contents := testenv.Contents{"/secret": "s", "/secret/child": "c"}
 	testenv.Fill(t, m.source.Open(t), contents)
 	m.run().ready().stop()
-	setACL := func(perms int32) {
-		_, err := testenv.RawZooKeeper(t, m.source.Address).SetACL(m.source.Root+"/secret", zk.WorldACL(perms), -1)
-		testenv.Must(t, err)
-	}
 
-	setACL(zk.PermAdmin)
+	m.setACL(m.source, "/secret", zk.PermAdmin)
 	daemon := m.run("--prune")
 	daemon.notReady(`^not ready\nsource: "/secret": cannot be read: access denied; .*--exclude '/secret'\n$`)
 	testenv.Must(t, m.targetDiff(contents)) // Unreadable is not deleted.
 	if gaps := m.events("--type", "gap", "--path", "/secret"); len(gaps) != 1 || gaps[0].Cause != eventlog.Unreadable {
 		t.Errorf("the log has the gaps %+v", gaps)
 	}
-	setACL(zk.PermAll)
+	m.setACL(m.source, "/secret", zk.PermAll)
 	daemon.ready().stop()
 
-	setACL(zk.PermAdmin)
+	m.setACL(m.source, "/secret", zk.PermAdmin)
 	m.run("--prune", "--exclude", "/secret").ready()
 	testenv.Must(t, m.targetDiff(contents))
 	if changes := m.events("--type", "node", "--path", "/secret"); len(changes) != 2 {
@@ -305,4 +298,38 @@ func TestKeyThatIsNoPath(t *testing.T) {
 	daemon.stop()
 	m.run("--exclude", `"/routes/"`).ready()
 	testenv.Must(t, m.targetDiff(testenv.Contents{"/routes": "", "/routes/1": "v"}))
+}
+
+func (m *mirror) setACL(tree testenv.Tree, path string, perms int32) {
+	m.tb.Helper()
+	_, err := testenv.RawZooKeeper(m.tb, tree.Address).SetACL(tree.Root+path, zk.WorldACL(perms), -1)
+	testenv.Must(m.tb, err)
+}
+
+func TestPruneSparesWhatWasNeverReadable(t *testing.T) {
+	t.Parallel()
+	m := sharedMirror(t, testenv.ZooKeeper, testenv.Etcd)
+	testenv.Fill(t, m.source.Open(t), testenv.Contents{"/secret": "s", "/secret/child": "c"})
+	testenv.Fill(t, m.target.Open(t), testenv.Contents{"/secret": "s", "/secret/child": "c", "/secret/extra": "", "/extra": ""})
+	m.setACL(m.source, "/secret", zk.PermAdmin)
+	daemon := m.run("--prune")
+	daemon.notReady(`^not ready\nsource: "/secret".*\n$`)
+	testenv.Must(t, m.targetDiff(testenv.Contents{"/secret": "s", "/secret/child": "c", "/secret/extra": ""}))
+	m.setACL(m.source, "/secret", zk.PermAll)
+	m.converges()
+}
+
+func TestNodesThatOnlyMightLeadToAnInclude(t *testing.T) {
+	t.Parallel()
+	m := sharedMirror(t, testenv.ZooKeeper, testenv.ZooKeeper)
+	source := m.source.Open(t)
+	testenv.Fill(t, source, testenv.Contents{"/app/one/conf": "1", "/app/leader": testenv.Ephemeral, "/app/lock": testenv.Ephemeral})
+	want := testenv.Contents{"/app": "", "/app/marker": "", "/app/lock": testenv.Ephemeral, "/app/one": "", "/app/one/conf": "1", "/app/one/conf/a": "", "/app/one/conf/b": ""}
+	testenv.Fill(t, m.target.Open(t), want)
+	daemon := command(t, "run", m.sourceURL, m.targetURL, "--listen", "127.0.0.1:0", "--prune", "--include", "/app/*/conf", "--exclude", "/other")
+	daemon.cmd.Env = append(daemon.cmd.Env, "BRIDGE_EXCLUDE=/app/one/conf/a, /app/one/conf/b")
+	daemon.start().ready()
+	testenv.Commit(t, source, remove("/app/lock"), set("/app/one/conf", "2"))
+	want["/app/one/conf"] = "2"
+	m.targetBecomes(want)
 }

@@ -25,9 +25,10 @@ type Config struct {
 	// Prune deletes what the store holds and the log does not.
 	Prune bool
 
-	// Progress returns a position of the log, and whether the log up to there is
-	// the whole of the source as it is now. Nothing is pruned until it is.
-	Progress func() (seq uint64, synced bool)
+	// Complete returns a position at which the log holds the source as it is
+	// now, but for the unreadable subtrees, or else zero. Nothing is pruned
+	// without one.
+	Complete func() (seq uint64, unreadable []string)
 
 	Logger hclog.Logger
 }
@@ -43,6 +44,9 @@ type Applier struct {
 	writer  string
 	claimed bool // the checkpoint has been this daemon's
 	seq     atomic.Uint64
+
+	// owed has the logged deletions that could not be made yet. They need no Prune.
+	owed map[string]bool
 }
 
 // refusal is an error that waiting does not mend.
@@ -53,7 +57,7 @@ func (r refusal) Unwrap() error { return r.error }
 // New returns an Applier, or the reason why the store may not be written. It
 // writes nothing.
 func New(ctx context.Context, cfg Config) (*Applier, error) {
-	a := &Applier{cfg: cfg, health: health.New("target", cfg.Logger)}
+	a := &Applier{cfg: cfg, health: health.New("target", cfg.Logger), owed: map[string]bool{}}
 	if _, err := a.inspect(ctx); err != nil {
 		return nil, err
 	}

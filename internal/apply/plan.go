@@ -55,7 +55,7 @@ func (t *Target) steps(c Change, have held) []backend.Op {
 	switch verdict := t.filter.Judge(c.Path); {
 	case verdict == filter.Excluded, have.unreadable:
 		return nil
-	case verdict == filter.OnTheWay && have.Exists && (c.Want.Exists || have.Sum != emptySum):
+	case verdict == filter.OnTheWay && have.Exists && (c.Want.Exists || have.Sum != emptySum || have.Ephemeral):
 		return nil // Its value is not the mirror's business.
 	case !c.Want.Exists || t.flat && c.Want.Implied:
 		return t.removal(c.Path, have)

@@ -42,7 +42,7 @@ func (t *Target) Preview(ctx context.Context, source backend.Backend, report fun
 		}
 	}
 	for path := range t.nodes.Up("/") {
-		if !inSource[path] && t.Differs(Change{Path: path}) {
+		if !inSource[path] && t.filter.Judge(path) == filter.Included && t.Differs(Change{Path: path}) {
 			if err := report(Prune, path); err != nil {
 				return err
 			}

@@ -26,10 +26,14 @@ func (r *round) repair(ctx context.Context) error {
 	if err := r.removeExtras(ctx); err != nil {
 		return err
 	}
-	r.repaired = time.Now()
-	err := r.restore(ctx)
-	r.repaired, r.mended = time.Now(), false
-	return err
+	for r.mended = true; r.mended; { // A node that is mended makes way for its children.
+		r.mended, r.repaired = false, time.Now()
+		if err := r.restore(ctx); err != nil {
+			return err
+		}
+	}
+	r.repaired, r.unfinished, r.postponed = time.Now(), r.postponed || len(r.unreadable) > 0, false
+	return nil
 }
 
 // reload reads again the nodes that are in the way, which a person may have
@@ -53,21 +57,25 @@ func (r *round) reload(ctx context.Context) error {
 // removeExtras deletes or names what the store holds and the log does not.
 func (r *round) removeExtras(ctx context.Context) error {
 	r.postponed = false
+	unknown := map[string]bool{}
+	for _, path := range r.unreadable {
+		unknown[path] = true
+	}
 	var extras []Change
 	for path, n := range r.target.nodes.Down("/") {
 		c := r.change(path)
 		switch {
 		case n.Value.unreadable:
 			r.health.Problem(path, fmt.Sprintf("%s cannot be read; give access to it, or leave it alone with %s", paths.Quote(path), filter.Flag(path)))
-		case c.Want.Exists || !r.target.Differs(c):
-		case r.cfg.Prune:
+		case c.Want.Exists || !r.target.Differs(c) || r.cfg.Filter.Judge(path) != filter.Included || paths.WithinAny(unknown, path):
+		case r.cfg.Prune || r.owed[path]:
 			extras = append(extras, c)
 		case r.target.Data(path) && !r.beneathProblem(path):
 			r.health.Problem(path, fmt.Sprintf("%s is not in the source; remove it, add --prune, or leave it alone with %s", paths.Quote(path), filter.Flag(path)))
 		}
 	}
-	if slices.Reverse(extras); len(extras) > 0 {
-		r.cfg.Logger.Info("pruning nodes that are not in the source", "count", len(extras))
+	if slices.Reverse(extras); len(extras) > 0 && !r.health.Troubled() {
+		r.cfg.Logger.Info("deleting nodes that are not in the source", "count", len(extras))
 	}
 	return r.write(ctx, extras)
 }

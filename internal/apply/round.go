@@ -36,11 +36,13 @@ type round struct {
 	target     *Target
 	wanted     *eventlog.Tree
 
-	goal      uint64    // the position to reach before the first full repair
-	repaired  time.Time // of the last full repair; zero before the first
-	postponed bool      // a change is waiting for another
-	mended    bool      // a node has stopped being a problem
-	probed    time.Time
+	goal       uint64    // the position to reach before the repair that is due
+	unreadable []string  // the source's subtrees that the log lacks at that position
+	unfinished bool      // the last repair had to leave something
+	repaired   time.Time // of the last full repair; zero before the first
+	postponed  bool      // a change is waiting for another
+	mended     bool      // a node has stopped being a problem
+	probed     time.Time
 
 	// unfit has the position of each event that the store's limits rule out, so
 	// that it is not fetched again only to fail.
@@ -151,7 +153,11 @@ func (r *round) write(ctx context.Context, changes []Change) error {
 		r.probed = time.Now()
 	}
 	for i, outcome := range outcomes {
-		switch path := changes[i].Path; {
+		path := changes[i].Path
+		if delete(r.owed, path); outcome != nil && !changes[i].Want.Exists && r.cfg.Filter.Judge(path) == filter.Included {
+			r.owed[path] = true
+		}
+		switch {
 		case errors.Is(outcome, ErrPostponed):
 			r.postponed = true
 		case outcome != nil:
@@ -181,18 +187,13 @@ func (r *round) tend(ctx context.Context) error {
 	if err := r.probe(ctx); err != nil {
 		return err
 	}
-	if r.repaired.IsZero() {
-		if seq, synced := r.cfg.Progress(); !synced {
-			r.goal = 0
-		} else if r.goal == 0 {
-			r.goal = seq
-		}
-		if r.goal == 0 || r.seq.Load() < r.goal {
-			return nil
-		}
-	} else if !r.due() {
+	if r.goal == 0 && r.due() {
+		r.goal, r.unreadable = r.cfg.Complete()
+	}
+	if r.goal == 0 || r.seq.Load() < r.goal {
 		return nil
 	}
+	r.goal = 0
 	if err := r.repair(ctx); err != nil {
 		return err
 	}
@@ -200,12 +201,16 @@ func (r *round) tend(ctx context.Context) error {
 	return nil
 }
 
-// due reports whether another repair could get further than the last.
+// due reports whether a repair could get further than the last.
 func (r *round) due() bool {
-	if r.health.Troubled() {
-		return time.Since(r.repaired) > retryInterval
+	switch since := time.Since(r.repaired); {
+	case r.repaired.IsZero():
+		return true
+	case r.health.Troubled():
+		return since > retryInterval
+	default:
+		return r.mended || r.postponed && since > probeInterval || r.unfinished && since > retryInterval
 	}
-	return r.mended || r.postponed && time.Since(r.repaired) > probeInterval
 }
 
 // probe finds out, while there is nothing to write, whether the store is gone,

@@ -103,7 +103,7 @@ func (d *Daemon) prepare(ctx context.Context) (err error) {
 		return err
 	}
 	d.applier, err = apply.New(ctx, apply.Config{
-		Log: d.log.Log, Store: d.target, Filter: d.cfg.Filter, Prune: d.cfg.Prune, Progress: d.recorder.Progress, Logger: d.cfg.Logger,
+		Log: d.log.Log, Store: d.target, Filter: d.cfg.Filter, Prune: d.cfg.Prune, Complete: d.recorder.Complete, Logger: d.cfg.Logger,
 	})
 	return err
 }

@@ -24,10 +24,17 @@ func (d *Daemon) checkApart(ctx context.Context, source, target storeurl.URL) (e
 	}
 	same := slices.ContainsFunc(source.Addresses, func(address string) bool { return slices.Contains(target.Addresses, address) })
 	if !same && !d.preview {
+		var missing []string // If the target lies in the source, the marker creates these.
+		if paths.Within(source.Root, target.Root) {
+			missing = missingPaths(ctx, d.source, paths.Rel(source.Root, target.Root))
+		}
 		seenFromSource := target
 		seenFromSource.Addresses = source.Addresses
 		if same, err = d.sameStore(ctx, seenFromSource); err != nil {
 			return fmt.Errorf("checking that source and target are different stores: %w", err)
+		}
+		if same {
+			tidy(ctx, d.source, missing)
 		}
 	}
 	if same {
@@ -41,20 +48,10 @@ func (d *Daemon) checkApart(ctx context.Context, source, target storeurl.URL) (e
 // and two etcds that were set up alike have the same one.
 func (d *Daemon) sameStore(ctx context.Context, seenFromSource storeurl.URL) (bool, error) {
 	marker := backend.Bookkeeping + "/marker-" + rand.Text()
-	var added []string // children first
-	for path := range paths.Lineage(marker) {
-		if _, err := d.target.Get(ctx, path); errors.Is(err, backend.ErrNotFound) && path != "/" {
-			added = append(added, path)
-		}
-	}
-	if _, err := d.target.Commit(ctx, backend.Create(marker, nil, backend.Ephemeral|backend.Parents)); err != nil {
+	defer tidy(ctx, d.target, missingPaths(ctx, d.target, marker))
+	if _, err := d.target.Commit(ctx, backend.Create(marker, nil, backend.Parents)); err != nil {
 		return false, err
 	}
-	defer func() {
-		for _, path := range added {
-			_, _ = d.target.Commit(ctx, backend.Delete(path, backend.AnyVersion)) // What stays is only bookkeeping.
-		}
-	}()
 	witness, err := dial.Open(ctx, seenFromSource.String(), d.cfg.Logger)
 	if err != nil {
 		return false, err
@@ -64,4 +61,22 @@ func (d *Daemon) sameStore(ctx context.Context, seenFromSource storeurl.URL) (bo
 		return false, nil
 	}
 	return err == nil, err
+}
+
+// missingPaths returns a path and its ancestors, as far up as they do not exist.
+func missingPaths(ctx context.Context, store backend.Backend, path string) (missing []string) {
+	for ; path != "/"; path = paths.Parent(path) {
+		if _, err := store.Get(ctx, path); !errors.Is(err, backend.ErrNotFound) {
+			break
+		}
+		missing = append(missing, path)
+	}
+	return missing
+}
+
+// tidy deletes what the marker brought with it. What stays is an empty node.
+func tidy(ctx context.Context, store backend.Backend, added []string) {
+	for _, path := range added {
+		_, _ = store.Commit(ctx, backend.Delete(path, backend.AnyVersion))
+	}
 }

@@ -61,7 +61,7 @@ func (r *readiness) check() []string {
 	defer r.mu.Unlock()
 	d := r.daemon
 	reasons := slices.Concat(d.recorder.Health().Reasons(), r.log.Reasons())
-	recorded, _ := d.recorder.Progress()
+	recorded := d.recorder.Recorded()
 	if d.applier != nil {
 		reasons = append(reasons, d.applier.Health().Reasons()...)
 		if applied := d.applier.Applied(); !r.backlog.keepingUp(time.Now(), recorded, applied, len(reasons) == 0) && len(reasons) == 0 {

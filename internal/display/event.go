@@ -27,7 +27,8 @@ func details(e eventlog.Event) (parts []string) {
 	add(e.Owner != "", "(ephemeral, session %s)", e.Owner)
 	add(e.Implied, "(implied)")
 	add(e.Skipped > 0, "(after %d unseen)", e.Skipped)
-	add(e.Reason != "", "%s: %s", e.Cause, e.Reason)
+	add(e.Cause != "", "%s:", e.Cause)
+	add(e.Reason != "", "%s", e.Reason)
 	add(!e.Since.IsZero(), "(since %s)", e.Since.Format(timeLayout))
 	add(e.Role != "", "%s is the %s", e.Writer, e.Role)
 	if s := e.Source; s != nil {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/watchbridge/watchbridge/backend"
 	"github.com/watchbridge/watchbridge/internal/paths"
+	"github.com/watchbridge/watchbridge/internal/session"
 )
 
 // CommitFunc applies operations that are within the store's limits.
@@ -33,7 +34,7 @@ func (c *Client) CommitWith(ctx context.Context, ops []backend.Op, limits backen
 		if len(ops) == 0 {
 			return nil, nil
 		}
-		return commitWithParents(ctx, ops, commit)
+		return commitWithParents(session.Pin(ctx), ops, commit)
 	})
 }
 

@@ -22,11 +22,12 @@ const (
 	// DialTimeout is how long opening a store waits for its first answer.
 	DialTimeout = 5 * time.Second
 
-	// patience is how long a call waits for an answer.
-	patience = 10 * time.Second
+	// Patience is how long a call waits for an answer.
+	Patience = 10 * time.Second
 )
 
-var errNoAnswer = fmt.Errorf("%w: no answer in %v", backend.ErrUnavailable, patience)
+// ErrNoAnswer means that Patience ran out.
+var ErrNoAnswer = fmt.Errorf("%w: no answer in %v", backend.ErrUnavailable, Patience)
 
 // Driver is one store. Its methods are those of [backend.Backend], given valid
 // input and a context that ends in time. They return bare causes, or
@@ -69,7 +70,7 @@ func New(driver Driver, feed watch.Feed) *Client {
 
 // Patiently returns a context for one request, which ends if no answer comes.
 func Patiently(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeoutCause(ctx, patience, errNoAnswer)
+	return context.WithTimeoutCause(ctx, Patience, ErrNoAnswer)
 }
 
 // bind returns a context that also ends when the client is closed.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"regexp"
 	"strings"
 	"time"
 
@@ -17,6 +18,8 @@ import (
 	"github.com/watchbridge/watchbridge/internal/logging"
 	"github.com/watchbridge/watchbridge/internal/natsd"
 )
+
+var likeAddress = regexp.MustCompile(`^nats:|^[^/]*:\d+$`)
 
 // Config picks a log.
 type Config struct {
@@ -104,6 +107,8 @@ func (l *Log) embed(ctx context.Context, cfg Config, logger hclog.Logger) (err e
 	switch {
 	case cfg.Location == "":
 		return errors.New("it has no name")
+	case likeAddress.MatchString(cfg.Location):
+		return errors.New(`that looks like a server: write nats://host:port, or start a directory's name with "./"`)
 	case cfg.Daemon:
 		l.dir, err = natsd.Own(ctx, cfg.Location, logger)
 	default:

@@ -73,6 +73,16 @@ func Within(root, path string) bool {
 	return root == "/" || ok && (rest == "" || rest[0] == '/')
 }
 
+// WithinAny reports whether path is within one of a set of roots.
+func WithinAny(roots map[string]bool, path string) bool {
+	for ancestor := range Lineage(path) {
+		if roots[ancestor] {
+			return true
+		}
+	}
+	return false
+}
+
 // Abs returns the full path of a path that is relative to root.
 func Abs(root, path string) string {
 	switch {

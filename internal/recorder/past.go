@@ -26,6 +26,12 @@ type past struct {
 	newest    int64            // the latest revision that the source had reached
 	resume    int64            // the revision to go on from; zero after a gap
 	exact     bool             // the tree is just what the source held at resume
+	refused   string           // why the source was refused, until a scan clears it
+
+	// Every node that was created up to the revision whole, and lasts, is in the
+	// tree, unless it was unreadable. It is zero once the filter changes.
+	whole, started int64
+	unreadable     map[string]bool
 }
 
 // catchUp reads the events that were appended since the last call.
@@ -47,14 +53,24 @@ func (p *past) apply(e eventlog.Event) {
 			p.resume = e.Revision
 		}
 	case e.Type == eventlog.ScanStarted && e.Source != nil:
-		p.exact = p.exact && p.source != nil && slices.Equal(p.source.Include, e.Source.Include) && slices.Equal(p.source.Exclude, e.Source.Exclude)
-		p.source, p.scanning, p.resume = e.Source, true, e.Revision
+		if !p.filtersBy(e.Source.Include, e.Source.Exclude) {
+			p.exact, p.whole = false, 0
+		}
+		p.source, p.scanning, p.resume, p.started = e.Source, true, e.Revision, e.Revision
 	case e.Type == eventlog.ScanCompleted:
 		p.completed, p.scanning, p.resyncing, p.exact = e.Seq, false, false, true
+		p.whole, p.refused = p.started, ""
 	case e.Type == eventlog.Gap && e.Cause == eventlog.Resynced:
 		p.resyncing, p.newest, p.resume, p.exact = true, 0, 0, false
+		p.whole, p.refused = 0, ""
 	case e.Type == eventlog.Gap && (e.Cause == eventlog.Compacted || e.Cause == eventlog.Unobserved):
 		p.resume, p.exact = 0, false
+	case e.Type == eventlog.Gap && e.Cause == eventlog.Unreadable:
+		p.unreadable[e.Path] = true
+		return
+	case e.Type == eventlog.SourceRefused:
+		p.refused = e.Reason
+		return
 	default:
 		return
 	}
@@ -70,27 +86,34 @@ func (p *past) resyncID(log *eventlog.Log) string {
 // strict reports whether any difference from the source at the revision to
 // resume from must mean that it has another history.
 func (p *past) strict(f filter.Filter) bool {
-	return p.exact && slices.Equal(p.source.Include, f.Include) && slices.Equal(p.source.Exclude, f.Exclude)
+	return p.exact && p.filtersBy(f.Include, f.Exclude)
 }
 
-// mismatch says why the source is not the one that was recorded, if it is not.
-func (p *past) mismatch(now backend.Description, rootExists bool) string {
+func (p *past) filtersBy(include, exclude []string) bool {
+	return p.source != nil && slices.Equal(p.source.Include, include) && slices.Equal(p.source.Exclude, exclude)
+}
+
+// mismatch says why the source is not the one that was recorded, if it is not,
+// and whether that could stop showing while it stays true.
+func (p *past) mismatch(now backend.Description, rootExists bool, f filter.Filter) (why string, fades bool) {
 	was := p.source
 	_, hadRoot := p.tree.Get("/")
 	moved := len(was.Addresses) > 0 && !slices.ContainsFunc(was.Addresses, func(a string) bool { return slices.Contains(now.Addresses, a) })
 	switch {
 	case !hadRoot && !now.History:
-		return "" // The log has no node to lose, and a root that returns has a new id.
+		return "", false // The log has no node to lose, and a root that returns has a new id.
 	case moved && (was.ID != now.ID || was.ID == ""):
-		return "the log was recorded from another source, " + describe(was)
+		return "the log was recorded from another source, " + describe(was), false
 	case !rootExists && hadRoot && (!now.History || p.resume == 0):
-		return "the source was wiped: its root is gone"
+		return "the source was wiped: its root is gone", now.History
 	case was.ID != "" && was.ID != now.ID:
-		return "the source was wiped or replaced: it is not the store that the log was recorded from"
+		return "the source was wiped or replaced: it is not the store that the log was recorded from", false
 	case now.Revision < p.newest:
-		return fmt.Sprintf("the source was wiped or rolled back: it is at revision %d, and the log has reached %d", now.Revision, p.newest)
+		return fmt.Sprintf("the source was wiped or rolled back: it is at revision %d, and the log has reached %d", now.Revision, p.newest), true
+	case p.refused != "" && (!now.History || !p.strict(f)): // Only a strict scan could show that the right data is back.
+		return p.refused, false
 	}
-	return ""
+	return "", false
 }
 
 func describe(s *eventlog.Source) string {

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"sync/atomic"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
 
@@ -57,7 +58,7 @@ type refusal struct{ error }
 func (r refusal) Unwrap() error { return r.error }
 
 // New returns a Recorder, or the reason why the source may not be recorded in
-// this log. It writes nothing.
+// this log. It writes nothing but that reason.
 func New(ctx context.Context, cfg Config) (*Recorder, error) {
 	r := &Recorder{cfg: cfg, health: health.New("source", cfg.Logger)}
 	if _, _, err := r.inspect(ctx); err != nil {
@@ -72,11 +73,17 @@ func New(ctx context.Context, cfg Config) (*Recorder, error) {
 // Health returns what keeps the recorder from being in step with its source.
 func (r *Recorder) Health() *health.State { return r.health }
 
-// Progress returns the position of the last event that the recorder appended,
-// and whether the log up to there is the whole of the source as it is now.
-func (r *Recorder) Progress() (seq uint64, synced bool) {
-	synced = !r.health.Waiting() // First, so that seq is no older.
-	return r.seq.Load(), synced
+// Recorded returns the position of the last event that the recorder appended.
+func (r *Recorder) Recorded() uint64 { return r.seq.Load() }
+
+// Complete returns a position at which the log holds the source as it is now, but
+// for the unreadable subtrees. It returns zero while there is no such position.
+func (r *Recorder) Complete() (seq uint64, unreadable []string) {
+	unreadable = r.health.Problems() // First: a scan withdraws problems before it ends.
+	if r.health.Waiting() {
+		return 0, nil
+	}
+	return r.seq.Load(), unreadable
 }
 
 // Run records until ctx ends, or until it has to refuse to go on. The writer
@@ -102,18 +109,19 @@ func (r *Recorder) Run(ctx context.Context, writer *eventlog.Writer) error {
 // inspect describes the source and checks it against the log. If it differs and
 // that was accepted, it also returns the reason.
 func (r *Recorder) inspect(ctx context.Context) (now backend.Description, resync string, err error) {
+	if r.past == nil {
+		r.past = &past{unreadable: map[string]bool{}}
+	}
+	// The log comes first: another daemon may still be adding to it.
+	if err := r.past.catchUp(ctx, r.cfg.Log); err != nil {
+		return now, "", err
+	}
 	if now, err = r.cfg.Source.Describe(ctx); err != nil {
 		return now, "", err
 	}
 	_, err = r.cfg.Source.Get(ctx, "/")
 	rootExists := !errors.Is(err, backend.ErrNotFound)
 	if err != nil && rootExists && !errors.Is(err, backend.ErrDenied) {
-		return now, "", err
-	}
-	if r.past == nil {
-		r.past = &past{}
-	}
-	if err := r.past.catchUp(ctx, r.cfg.Log); err != nil {
 		return now, "", err
 	}
 	switch was := r.past.source; {
@@ -126,14 +134,34 @@ func (r *Recorder) inspect(ctx context.Context) (now backend.Description, resync
 	case r.mayResync():
 		return now, "accepted with --resync " + r.cfg.Resync, nil
 	}
-	if why := r.past.mismatch(now, rootExists); why != "" {
-		return now, "", r.refuse(r.past, why)
+	if why, fades := r.past.mismatch(now, rootExists, r.cfg.Filter); fades {
+		return now, "", r.refuseForGood(ctx, why)
+	} else if why != "" {
+		return now, "", r.refuse(why)
 	}
 	return now, "", nil
 }
 
 func (r *Recorder) mayResync() bool { return r.cfg.Resync == r.past.resyncID(r.cfg.Log) }
 
-func (r *Recorder) refuse(p *past, why string) error {
-	return refusal{fmt.Errorf("%s; to make the log and the target match it as it is now, run again with --resync %s, or else use another --name or --log", why, p.resyncID(r.cfg.Log))}
+// refuseForGood puts a refusal on record. Otherwise a daemon that is restarted
+// again and again would accept a wiped source once its revision had caught up.
+func (r *Recorder) refuseForGood(ctx context.Context, why string) error {
+	if r.past.refused == "" {
+		ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+		defer cancel()
+		writer, err := r.cfg.Log.NewWriter(ctx, "") // With no role, it shuts out nobody.
+		if err == nil {
+			defer writer.Close()
+			_, err = writer.Append(ctx, eventlog.Event{Type: eventlog.SourceRefused, Reason: why})
+		}
+		if err != nil {
+			r.cfg.Logger.Warn("the refusal could not be logged", "error", err)
+		}
+	}
+	return r.refuse(why)
+}
+
+func (r *Recorder) refuse(why string) error {
+	return refusal{fmt.Errorf("%s; to make the log and the target match it as it is now, run again with --resync %s, or else use another --name or --log", why, r.past.resyncID(r.cfg.Log))}
 }

@@ -19,9 +19,8 @@ const (
 	slowAppend = 2 * time.Second
 
 	// It has caught up when the source has been quiet for this long, or hands
-	// over fewer than smallBatch events at once.
-	quiet      = 250 * time.Millisecond
-	smallBatch = 64
+	// over less than a full batch.
+	quiet = 250 * time.Millisecond
 )
 
 // errRescan ends a round although nothing is wrong.
@@ -37,7 +36,8 @@ type round struct {
 	observed time.Time // when the source was last known to be watched
 	pending  []eventlog.Event
 	troubled map[string]bool // paths whose problem this round has met
-	spared   map[string]bool // those of them that are in the log, as they once were
+	spared   map[string]bool // those that the scan could not read
+	ignored  map[string]bool // ephemeral nodes that only seemed to be on the way
 }
 
 func (r *Recorder) round(ctx context.Context) error {
@@ -47,7 +47,7 @@ func (r *Recorder) round(ctx context.Context) error {
 	}
 	r.health.Busy("scanning")
 	p := r.past
-	n := &round{Recorder: r, history: now.History, observed: p.observed, troubled: map[string]bool{}, spared: map[string]bool{}}
+	n := &round{Recorder: r, history: now.History, observed: p.observed, troubled: map[string]bool{}, spared: map[string]bool{}, ignored: map[string]bool{}}
 	from := n.begin(p, now, resync)
 	if err := n.flush(ctx); err != nil {
 		return err
@@ -58,7 +58,7 @@ func (r *Recorder) round(ctx context.Context) error {
 		return err
 	}
 	if err = n.follow(ctx, stream); errors.Is(err, errDiverged) {
-		return r.refuse(r.past, err.Error())
+		return r.refuseForGood(ctx, err.Error())
 	}
 	return err
 }
@@ -66,6 +66,9 @@ func (r *Recorder) round(ctx context.Context) error {
 // begin opens the scan, and returns the revision for the watch to start from.
 func (n *round) begin(p *past, now backend.Description, resync string) (from int64) {
 	n.scan = &scan{logged: &p.tree, filter: n.cfg.Filter, trusted: resync == "" && !p.resyncing, nested: !now.History, met: map[uint64]struct{}{}}
+	if p.filtersBy(n.cfg.Filter.Include, n.cfg.Filter.Exclude) && resync == "" {
+		n.scan.whole, n.scan.unreadable = p.whole, p.unreadable
+	}
 	revision := now.Revision
 	switch {
 	case resync != "":
@@ -98,7 +101,8 @@ func (n *round) follow(ctx context.Context, stream backend.Stream) error {
 		if errors.Is(err, errDiverged) {
 			return err // What led up to it is suspect too.
 		}
-		if err == nil && n.scan != nil && !n.batchIsFull() {
+		full := n.batchIsFull()
+		if err == nil && n.scan != nil && !full {
 			continue // A scan goes on at once, and the log takes large batches far faster.
 		}
 		lagging := n.health.Waiting()
@@ -108,7 +112,7 @@ func (n *round) follow(ctx context.Context, stream backend.Stream) error {
 		if err != nil {
 			return err
 		}
-		caughtUp := len(events) < smallBatch || slices.ContainsFunc(events, func(e backend.Event) bool { return e.Type == backend.Synced })
+		caughtUp := !full || slices.ContainsFunc(events, func(e backend.Event) bool { return e.Type == backend.Synced })
 		if n.synced && lagging && caughtUp && !n.slow {
 			n.health.Working()
 		}
@@ -191,9 +195,15 @@ func (n *round) takeNode(event backend.Event) error {
 		return errRescan // A new root has a new id, which a scan must put on record.
 	}
 	e := eventlog.Event{Type: nodeTypes[event.Type], Path: node.Path, Revision: event.Revision, Skipped: event.Skipped, More: event.More}
-	switch {
+	switch onTheWay := n.cfg.Filter.Judge(node.Path) == filter.OnTheWay; {
+	case onTheWay && !n.history && node.Owner != "": // Nothing can lie beneath it.
+		n.ignored[node.Path] = true
+		return nil
+	case n.ignored[node.Path]:
+		delete(n.ignored, node.Path)
+		return nil
 	case event.Type == backend.Deleted:
-	case n.cfg.Filter.Judge(node.Path) == filter.OnTheWay:
+	case onTheWay:
 		if e.Implied, e.Skipped = true, 0; event.Type == backend.Changed {
 			return nil
 		}
@@ -227,11 +237,11 @@ func (n *round) finishScan(revision int64) error {
 	for _, path := range n.health.Problems() {
 		if !n.troubled[path] {
 			n.health.Resolve(path)
-		} else if paths.Flaw(path) == "" {
-			_, n.spared[path] = n.scan.logged.Get(path)
+		} else if !n.history {
+			n.spared[path] = true
 		}
 	}
-	deletions, err := n.scan.finish(revision, n.health.Problems())
+	deletions, err := n.scan.finish(revision, n.troubled)
 	if err != nil {
 		return err
 	}

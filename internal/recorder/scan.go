@@ -24,13 +24,20 @@ type scan struct {
 	strict  bool // and there must be no difference at all
 	nested  bool // a node that was created again has lost its old children
 
+	whole      int64 // as in past
+	unreadable map[string]bool
+
 	met map[uint64]struct{} // the logged nodes that are dealt with, by position
 }
 
 // take returns what to log for an event of the reading.
 func (s *scan) take(e eventlog.Event) ([]eventlog.Event, error) {
 	old, known := s.logged.Get(e.Path)
-	if _, met := s.met[old.Seq]; !known || met {
+	_, met := s.met[old.Seq]
+	if e.Created != 0 && e.Created <= s.whole && e.Created != old.Created && !paths.WithinAny(s.unreadable, e.Path) {
+		return nil, diverged(e.Path, fmt.Sprintf("dates from revision %d, and the log has not seen it", e.Created))
+	}
+	if !known || met {
 		if e.Type == eventlog.NodeDeleted {
 			return append(s.drop(e.Path, e.Revision, nil), e), nil
 		}
@@ -56,15 +63,8 @@ func (s *scan) take(e eventlog.Event) ([]eventlog.Event, error) {
 
 // finish returns the deletions that a complete reading implies. A node that
 // could not be read is not taken for deleted, and neither is its subtree.
-func (s *scan) finish(revision int64, unreadable []string) ([]eventlog.Event, error) {
-	deletions := s.drop("/", revision, func(path string) bool {
-		for ancestor := range paths.Lineage(path) {
-			if _, found := slices.BinarySearch(unreadable, ancestor); found {
-				return true
-			}
-		}
-		return false
-	})
+func (s *scan) finish(revision int64, unreadable map[string]bool) ([]eventlog.Event, error) {
+	deletions := s.drop("/", revision, unreadable)
 	if len(deletions) > 0 {
 		return deletions, s.allow(deletions[0].Path, "is missing")
 	}
@@ -73,9 +73,9 @@ func (s *scan) finish(revision int64, unreadable []string) ([]eventlog.Event, er
 
 // drop returns deletions for the logged nodes of a subtree that were not met,
 // children first.
-func (s *scan) drop(root string, revision int64, spare func(string) bool) (deletions []eventlog.Event) {
+func (s *scan) drop(root string, revision int64, spare map[string]bool) (deletions []eventlog.Event) {
 	for path, old := range s.logged.Walk(root) {
-		if _, met := s.met[old.Seq]; !met && !s.filter.Skips(path) && (spare == nil || !spare(path)) {
+		if _, met := s.met[old.Seq]; !met && !s.filter.Skips(path) && !paths.WithinAny(spare, path) {
 			s.met[old.Seq] = struct{}{}
 			deletions = append(deletions, eventlog.Event{Type: eventlog.NodeDeleted, Path: path, Revision: revision})
 		}

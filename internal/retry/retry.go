@@ -35,6 +35,18 @@ func (p *Pacer) Pause(ctx context.Context) error {
 	return err
 }
 
+// Brief paces the attempts of one call. Its zero value is ready for use, and
+// costs nothing until the first pause.
+type Brief struct{ pacer *Pacer }
+
+// Pause waits before the next attempt, for up to about a quarter of a second.
+func (b *Brief) Pause(ctx context.Context) error {
+	if b.pacer == nil {
+		b.pacer = NewPacer(5*time.Millisecond, 250*time.Millisecond)
+	}
+	return b.pacer.Pause(ctx)
+}
+
 // Sleep waits for d, or returns the reason why ctx ended.
 func Sleep(ctx context.Context, d time.Duration) error {
 	select {

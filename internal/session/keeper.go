@@ -69,6 +69,14 @@ func (k *Keeper[S]) Ensure(ctx context.Context) (S, error) {
 	return s, err
 }
 
+type pinKey struct{}
+
+// Pin returns a context under which every step of a commit belongs to the session
+// of the first.
+func Pin(ctx context.Context) context.Context {
+	return context.WithValue(ctx, pinKey{}, new(backend.SessionID))
+}
+
 // For returns the session that a commit belongs to, and checks its fences. That
 // is the zero S if there is no live session and the commit needs none.
 func (k *Keeper[S]) For(ctx context.Context, ops []backend.Op) (S, error) {
@@ -77,6 +85,11 @@ func (k *Keeper[S]) For(ctx context.Context, ops []backend.Op) (S, error) {
 		if op.Kind == backend.OpFence && (!live || op.Session != s.ID()) {
 			return s, backend.OpError(ops, i, backend.ErrSessionLost)
 		}
+	}
+	if pin, ok := ctx.Value(pinKey{}).(*backend.SessionID); ok && live && *pin == "" {
+		*pin = s.ID()
+	} else if ok && *pin != "" && (!live || *pin != s.ID()) {
+		return s, backend.ErrSessionLost
 	}
 	if !live && slices.ContainsFunc(ops, func(op backend.Op) bool { return op.Mode&backend.Ephemeral != 0 }) {
 		return k.Ensure(ctx)

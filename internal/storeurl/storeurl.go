@@ -53,7 +53,7 @@ func parse(raw string) (u URL, err error) {
 	}
 	rest, query, _ := strings.Cut(rest, "?")
 	hosts, path, _ := strings.Cut(rest, "/")
-	if strings.Contains(hosts, "@") {
+	if firstOption, _, _ := strings.Cut(query, "="); strings.Contains(hosts+firstOption, "@") {
 		return u, errors.New("it must not hold a user or a password")
 	}
 	if u.Addresses, err = address.Normalize(strings.Split(hosts, ","), defaultPorts[u.Scheme]); err != nil {

@@ -36,6 +36,7 @@ func TestParse(t *testing.T) {
 		"zk://me:hunter2@h":              "password",
 		"zk://me:hunter2/x@h":            "not a number",
 		"zk://me:hunter2,x@h":            "password",
+		"zk://me:1?hunter2@h":            "password",
 		"zk://h//":                       "ends with a slash",
 		"zk://h/a//b":                    `"" is not a name`,
 		"zk://h/../a":                    `".." is not a name`,

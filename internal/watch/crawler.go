@@ -246,8 +246,10 @@ func (c *crawler) takeNew(t task, node backend.Node, revision int64) {
 	ix.remove(t.path, revision)
 	if t.path != ix.query.Path && ix.find(parent).Value.listed < node.Created {
 		ix.nodes.Make(ix.rel(t.path))
-		c.push(task{ix: ix, path: parent, list: true})
-		c.push(task{ix: ix, path: t.path, node: true, list: true, scan: t.scan})
+		if _, hidden := ix.unreadable[parent]; !hidden { // Otherwise it waits for the retry.
+			c.push(task{ix: ix, path: parent, list: true})
+			c.push(task{ix: ix, path: t.path, node: true, list: true, scan: t.scan})
+		}
 		return
 	}
 	if ix.put(node, node.Modified); !t.list {
