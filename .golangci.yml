@@ -62,7 +62,12 @@ linters:
         backend-itself:
           files: ["!$test", "**/backend/*.go"]
           list-mode: strict
-          allow: [$gostd, github.com/watchbridge/watchbridge/internal/paths]
+          allow:
+            - $gostd
+            - github.com/hashicorp/go-hclog
+            - github.com/watchbridge/watchbridge/internal/logging
+            - github.com/watchbridge/watchbridge/internal/paths
+            - github.com/watchbridge/watchbridge/internal/retry
   exclusions:
     rules:
       # Nothing is lost when a deferred Close of a reader or a client fails.

@@ -22,16 +22,16 @@ import (
 func TestMain(m *testing.M) { os.Exit(testenv.Main(m)) }
 
 // opener returns a function that opens clients of one new tree.
-func opener(t *testing.T, kind testenv.Kind) func() backend.Backend {
-	t.Helper()
+func opener(tb testing.TB, kind testenv.Kind) func() backend.Backend {
+	tb.Helper()
 	if kind != "memory" {
-		tree := testenv.NewTree(t, kind)
-		return func() backend.Backend { return tree.Open(t) }
+		tree := testenv.NewTree(tb, kind)
+		return func() backend.Backend { return tree.Open(tb) }
 	}
 	store := memory.NewStore()
 	return func() backend.Backend {
 		c := store.Open(memory.Config{})
-		t.Cleanup(func() { _ = c.Close() })
+		tb.Cleanup(func() { _ = c.Close() })
 		return c
 	}
 }

@@ -23,6 +23,11 @@ const (
 	NodeChanged Type = "node.changed"
 	NodeDeleted Type = "node.deleted"
 
+	// WatchTriggered records a trigger of a [backend.Registry], and
+	// SessionChanged a new state of its session.
+	WatchTriggered Type = "watch.triggered"
+	SessionChanged Type = "session.changed"
+
 	// Gap records that changes may have gone unobserved.
 	Gap Type = "gap"
 
@@ -43,7 +48,7 @@ const (
 
 // Types returns the types of event that this version writes.
 func Types() []Type {
-	return []Type{NodeCreated, NodeChanged, NodeDeleted, Gap, ScanStarted, ScanCompleted, SourceRefused, WriterClaimed}
+	return []Type{NodeCreated, NodeChanged, NodeDeleted, WatchTriggered, SessionChanged, Gap, ScanStarted, ScanCompleted, SourceRefused, WriterClaimed}
 }
 
 // Cause tells why there is a [Gap].
@@ -59,6 +64,13 @@ const (
 	Resynced Cause = "resynced"
 	// Unreadable means that the node at the event's path cannot be recorded.
 	Unreadable Cause = "unreadable"
+
+	// Unwatched, Merged and Unlogged concern the triggers of one client, and not
+	// the recorded tree. They stand for [backend.WatchGap],
+	// [backend.TriggersMerged] and [backend.TriggersUnlogged].
+	Unwatched Cause = "unwatched"
+	Merged    Cause = "merged"
+	Unlogged  Cause = "unlogged"
 )
 
 // Event is one entry of a log. Its JSON form is the stored format.
@@ -91,6 +103,15 @@ type Event struct {
 	Cause  Cause     `json:"cause,omitempty"`
 	Reason string    `json:"reason,omitempty"`
 	Since  time.Time `json:"since,omitzero"`
+
+	// Client names the program whose registry logged the event. The other fields
+	// are those of a [backend.Trigger]: Watch is its Kind, and Trigger its Type.
+	Client    string            `json:"client,omitempty"`
+	Watch     string            `json:"watch,omitempty"`
+	WatchPath string            `json:"watch_path,omitempty"`
+	Trigger   string            `json:"trigger,omitempty"`
+	Session   backend.SessionID `json:"session,omitempty"`
+	State     string            `json:"state,omitempty"`
 
 	// Source is set for ScanStarted.
 	Source *Source `json:"source,omitempty"`

@@ -27,10 +27,10 @@ type Writer struct {
 
 // appending is one call of Append.
 type appending struct {
-	events []Event
-	last   uint64
-	err    error
-	done   chan struct{}
+	events    []Event
+	positions []uint64
+	err       error
+	done      chan struct{}
 }
 
 // NewWriter returns a Writer, which the caller must close.
@@ -73,35 +73,43 @@ func (w *Writer) ID() string { return w.publisher.id }
 // an event fails [Log.Check], none is stored. After another error, only some
 // first ones may have been. [ErrFenced] and [ErrReplaced] are final.
 func (w *Writer) Append(ctx context.Context, events ...Event) (uint64, error) {
-	last, err := w.append(ctx, events)
-	if err != nil {
-		return 0, fmt.Errorf("append to log %q: %w", w.publisher.log.name, err)
+	positions, err := w.append(ctx, events)
+	if err != nil || len(positions) == 0 {
+		return 0, w.named(err)
 	}
-	return last, nil
+	return positions[len(positions)-1], nil
 }
 
-func (w *Writer) append(ctx context.Context, events []Event) (uint64, error) {
+func (w *Writer) named(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("append to log %q: %w", w.publisher.log.name, err)
+}
+
+// append returns the positions of the events that are known to be stored.
+func (w *Writer) append(ctx context.Context, events []Event) ([]uint64, error) {
 	a := &appending{events: make([]Event, len(events)), done: make(chan struct{})}
 	now, size := time.Now().UTC(), 0
 	for i, e := range events {
 		if err := w.publisher.log.Check(e); err != nil {
-			return 0, err
+			return nil, err
 		}
 		e.Seq, e.Time = 0, now
 		a.events[i] = e
 		size += len(e.Path) + len(e.Value)
 	}
 	if err := context.Cause(ctx); err != nil || len(events) == 0 {
-		return 0, err
+		return nil, err
 	}
 	if err := w.appends.Put(ctx, size, a); err != nil {
-		return 0, err
+		return nil, err
 	}
 	select {
 	case <-a.done:
-		return a.last, a.err
+		return a.positions, a.err
 	case <-ctx.Done():
-		return 0, context.Cause(ctx)
+		return nil, context.Cause(ctx)
 	}
 }
 
@@ -129,11 +137,9 @@ func (w *Writer) run(ctx context.Context) {
 			w.appends.Close(err)
 			w.stop(err)
 		}
-		end := 0
 		for _, a := range group {
-			if end += len(a.events); end <= len(positions) {
-				a.last = positions[end-1]
-			} else {
+			stored := min(len(a.events), len(positions))
+			if a.positions, positions = positions[:stored], positions[stored:]; stored < len(a.events) {
 				a.err = err
 			}
 			close(a.done)

@@ -26,10 +26,12 @@ func newLogger(cmd *cli.Command) hclog.Logger {
 	return hclog.New(&hclog.LoggerOptions{Level: hclog.LevelFromString(cmd.String("log-level")), Output: cmd.Root().ErrWriter})
 }
 
-// logFlags pick the event log.
-func logFlags() []cli.Flag {
+const defaultLog = "./bridge-data"
+
+// logFlags pick the event log, which by default is at where.
+func logFlags(where string) []cli.Flag {
 	return []cli.Flag{
-		&cli.StringFlag{Name: "log", Value: "./bridge-data", Usage: "`WHERE` the event log is: a directory, or nats://host:port", Sources: cli.EnvVars("BRIDGE_LOG")},
+		&cli.StringFlag{Name: "log", Value: where, Usage: "`WHERE` the event log is: a directory, or nats://host:port", Sources: cli.EnvVars("BRIDGE_LOG")},
 		&cli.StringFlag{Name: "name", Value: eventlog.DefaultName, Usage: "`NAME` of the event log, for keeping several in one place", Sources: cli.EnvVars("BRIDGE_NAME")},
 	}
 }

@@ -22,7 +22,7 @@ func logCommand() *cli.Command {
 	return &cli.Command{
 		Name: "log", Usage: "print the event log",
 		Description: "It works whether or not the daemon is running.",
-		Flags: append(logFlags(),
+		Flags: append(logFlags(defaultLog),
 			&cli.StringFlag{Name: "path", Usage: "only events at or beneath `PATH`, which is relative to the source's root"},
 			&cli.StringSliceFlag{Name: "type", Usage: "only events of `TYPE`, such as node.deleted, or node for all three"},
 			&cli.StringFlag{Name: "since", Usage: "only events since `TIME`: an age such as 15m, a local date and time, or RFC 3339"},

@@ -36,7 +36,7 @@ func newApp() *cli.Command {
    etcd://host1:2379,host2:2379/root
 
 "bridge demo" shows a mirror at work, on servers of its own.`,
-		Commands:              []*cli.Command{demoCommand(), runCommand(), logCommand(), lsCommand(), getCommand(), putCommand(), rmCommand(), versionCommand()},
+		Commands:              []*cli.Command{demoCommand(), runCommand(), logCommand(), watchCommand(), lsCommand(), getCommand(), putCommand(), rmCommand(), versionCommand()},
 		Flags:                 []cli.Flag{logLevelFlag()},
 		Version:               version(),
 		EnableShellCompletion: true,

@@ -41,7 +41,7 @@ func nodeURL(cmd *cli.Command, mostArguments int) (storeurl.URL, error) {
 
 // nodeJSON is a node in the output of --json. Its fields are named as in events.
 type nodeJSON struct {
-	Path        string            `json:"path"`
+	Path        string            `json:"path,omitempty"`
 	PathBase64  []byte            `json:"path_base64,omitempty"`
 	Value       *string           `json:"value,omitempty"`
 	ValueBase64 []byte            `json:"value_base64,omitempty"`

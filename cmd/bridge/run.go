@@ -24,7 +24,7 @@ The daemon waits out outages, and after a restart it goes on where it left off.
 
 A PATTERN is a path under the root, whose names may use *, ? and [...]. It
 covers a node and all beneath it.`,
-		Flags: append(logFlags(),
+		Flags: append(logFlags(defaultLog),
 			&cli.StringFlag{Name: "listen", Value: "127.0.0.1:8427", Usage: "`ADDR` to serve /readyz on; empty for none", Sources: cli.EnvVars("BRIDGE_LISTEN")},
 			&cli.StringSliceFlag{Name: "include", Usage: "take only what `PATTERN` covers, and those in $BRIDGE_INCLUDE"},
 			&cli.StringSliceFlag{Name: "exclude", Usage: "leave alone what `PATTERN` covers, on both sides, and those in $BRIDGE_EXCLUDE"},

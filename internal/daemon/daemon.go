@@ -95,7 +95,7 @@ func (d *Daemon) prepare(ctx context.Context) (err error) {
 	if !ok {
 		return errors.New("the source cannot say which store it is")
 	}
-	if d.log, err = logdial.Open(ctx, logdial.Config{Location: d.cfg.Log, Name: d.cfg.LogName, Daemon: true, Logger: d.cfg.Logger}); err != nil {
+	if d.log, err = logdial.Open(ctx, logdial.Config{Location: d.cfg.Log, Name: d.cfg.LogName, Role: logdial.Daemon, Logger: d.cfg.Logger}); err != nil {
 		return err
 	}
 	d.recorder, err = recorder.New(ctx, recorder.Config{Source: source, Log: d.log.Log, Filter: d.cfg.Filter, Resync: d.cfg.Resync, Logger: d.cfg.Logger})

@@ -11,7 +11,7 @@ const timeLayout = "2006-01-02T15:04:05.000Z07:00"
 
 // Event returns an event of the log as one line.
 func Event(e eventlog.Event) string {
-	return fmt.Sprintf("%6d  %s  %-14s  %s", e.Seq, e.Time.Format(timeLayout), Name(string(e.Type)), strings.Join(details(e), "  "))
+	return fmt.Sprintf("%6d  %s  %-15s  %s", e.Seq, e.Time.Format(timeLayout), Name(string(e.Type)), strings.Join(details(e), "  "))
 }
 
 func details(e eventlog.Event) (parts []string) {
@@ -24,9 +24,13 @@ func details(e eventlog.Event) (parts []string) {
 	if len(e.Value) > 0 {
 		parts = append(parts, Value(e.Value))
 	}
+	add(e.Trigger != "", "%s", e.Trigger)
+	add(e.State != "", "%s %s", e.Session, e.State)
+	add(e.Watch != "", "(%s watch on %s)", e.Watch, e.WatchPath)
+	add(e.Client != "", "(client %s)", e.Client)
 	add(e.Owner != "", "(ephemeral, session %s)", e.Owner)
 	add(e.Implied, "(implied)")
-	add(e.Skipped > 0, "(after %d unseen)", e.Skipped)
+	add(e.Skipped > 0 && e.Type != eventlog.Gap, "(after %d unseen)", e.Skipped)
 	add(e.Cause != "", "%s:", e.Cause)
 	add(e.Reason != "", "%s", e.Reason)
 	add(!e.Since.IsZero(), "(since %s)", e.Since.Format(timeLayout))

@@ -27,11 +27,22 @@ type Config struct {
 	Location string
 	Name     string
 
-	// Daemon creates a log that is missing, and owns its directory.
-	Daemon bool
+	Role Role
 
 	Logger hclog.Logger
 }
+
+// Role is what a process does with a log.
+type Role int
+
+const (
+	// Reader never creates a log.
+	Reader Role = iota
+	// Writer creates a log that is missing.
+	Writer
+	// Daemon does too, and owns its directory.
+	Daemon
+)
 
 // Log is an open log and what it takes to reach it.
 type Log struct {
@@ -51,7 +62,7 @@ func Open(ctx context.Context, cfg Config) (_ *Log, err error) {
 		where, err = fmt.Sprintf("log directory %q", cfg.Location), l.embed(ctx, cfg, logger)
 	}
 	if err == nil {
-		l.Log, err = eventlog.Open(ctx, l.conn, eventlog.Config{Name: cfg.Name, Create: cfg.Daemon, Logger: cfg.Logger})
+		l.Log, err = eventlog.Open(ctx, l.conn, eventlog.Config{Name: cfg.Name, Create: cfg.Role != Reader, Logger: cfg.Logger})
 	}
 	if errors.Is(err, natsd.ErrNoLog) || errors.Is(err, eventlog.ErrNoLog) {
 		err = fmt.Errorf("%w; give the --log and --name that `bridge run` was given", err)
@@ -109,9 +120,12 @@ func (l *Log) embed(ctx context.Context, cfg Config, logger hclog.Logger) (err e
 		return errors.New("it has no name")
 	case likeAddress.MatchString(cfg.Location):
 		return errors.New(`that looks like a server: write nats://host:port, or start a directory's name with "./"`)
-	case cfg.Daemon:
+	case cfg.Role == Daemon:
 		l.dir, err = natsd.Own(ctx, cfg.Location, logger)
-	default:
+	case cfg.Role == Writer:
+		err = natsd.Create(cfg.Location)
+	}
+	if err == nil && l.dir == nil {
 		l.dir, err = natsd.Visit(cfg.Location, logger)
 	}
 	if err != nil {

@@ -24,6 +24,7 @@ const (
 	addressFile = "address"     // where the running server listens
 	ownerLock   = "daemon.lock" // held by the daemon for its whole life
 	serverLock  = "server.lock" // held by whoever runs the server
+	tokenLock   = "token.lock"  // held while the token is made
 	storeDir    = "nats"
 )
 
@@ -59,6 +60,24 @@ func newDir(path string, logger hclog.Logger) *Dir {
 
 func (d *Dir) file(name string) string { return filepath.Join(d.path, name) }
 
+// Create makes a directory ready to hold a log, unless it is. Several processes
+// may do so at once.
+func Create(path string) error {
+	if err := os.MkdirAll(filepath.Join(path, storeDir), 0o700); err != nil {
+		return err
+	}
+	lock := flock.New(filepath.Join(path, tokenLock))
+	if err := lock.Lock(); err != nil {
+		return err
+	}
+	defer lock.Close()
+	d := &Dir{path: path}
+	if err := d.readToken(); !errors.Is(err, ErrNoLog) {
+		return err
+	}
+	return d.write(tokenFile, rand.Text())
+}
+
 // Own opens a directory for the daemon, creating it if it is missing.
 func Own(ctx context.Context, path string, logger hclog.Logger) (*Dir, error) {
 	d := newDir(path, logger)
@@ -71,22 +90,17 @@ func Own(ctx context.Context, path string, logger hclog.Logger) (*Dir, error) {
 }
 
 func (d *Dir) own(ctx context.Context) error {
-	if err := os.MkdirAll(d.file(storeDir), 0o700); err != nil {
+	if err := Create(d.path); err != nil {
 		return err
 	}
 	// Guests take the first lock for an instant, to see whether it is free.
 	if err := acquire(ctx, d.owner, time.Second, "another `bridge run` is using it; give this one its own --log"); err != nil {
 		return err
 	}
-	if err := d.readToken(); errors.Is(err, ErrNoLog) {
-		d.token = rand.Text()
-		if err := d.write(tokenFile, d.token); err != nil {
-			return err
-		}
-	} else if err != nil {
+	if err := d.readToken(); err != nil {
 		return err
 	}
-	if err := acquire(ctx, d.lock, 8*time.Second, "a `bridge` command that reads it does not let go; is one suspended?"); err != nil {
+	if err := acquire(ctx, d.lock, 8*time.Second, "a `bridge` command that uses it does not let go; is one suspended?"); err != nil {
 		return err
 	}
 	return d.serve()

@@ -137,6 +137,14 @@ func CutNumber(path string) (prefix string, number int64, ok bool) {
 	return path[:cut], number, true
 }
 
+// Shorten returns a path, or its nearest ancestor that fits in any event.
+func Shorten(path string) string {
+	for len(path) > 4096 {
+		path = Parent(path)
+	}
+	return path
+}
+
 // Quote returns a path for a message: quoted, with control codes escaped, and
 // with the middle of a very long one left out.
 func Quote(path string) string {

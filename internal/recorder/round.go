@@ -254,10 +254,7 @@ func (n *round) finishScan(revision int64) error {
 func (n *round) complain(path string, cause error) {
 	n.troubled[path] = true
 	n.health.Problem(path, fmt.Sprintf("%s: %v; mend it, or leave it out with %s", paths.Quote(path), cause, filter.Flag(path)))
-	for len(path) > 4096 {
-		path = paths.Parent(path) // The gap must fit where the node did not.
-	}
-	n.gap(eventlog.Unreadable, path, cause.Error())
+	n.gap(eventlog.Unreadable, paths.Shorten(path), cause.Error())
 }
 
 func (n *round) resolve(path string) {

@@ -1,0 +1,180 @@
+package backend_test
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"regexp"
+	"runtime"
+	"strconv"
+	"sync/atomic"
+	"testing"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/watchbridge/watchbridge/backend"
+	"github.com/watchbridge/watchbridge/internal/servers"
+	"github.com/watchbridge/watchbridge/internal/testenv"
+)
+
+// These tests measure the whole process, so none is parallel. On real servers
+// they run at a smaller size, and BenchmarkRegistryAtScale has the full one.
+
+const fullSize = 100_000
+
+func size(kind testenv.Kind) int {
+	if kind == "memory" {
+		return fullSize
+	}
+	return 2000
+}
+
+// usage is what the process holds.
+type usage struct{ objects, bytes, goroutines int }
+
+func measure() usage {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.GC() // Pools take two.
+	runtime.ReadMemStats(&stats)
+	return usage{int(stats.HeapObjects), int(stats.HeapAlloc), runtime.NumGoroutine()}
+}
+
+func (u usage) growth() usage {
+	now := measure()
+	return usage{now.objects - u.objects, now.bytes - u.bytes, now.goroutines - u.goroutines}
+}
+
+// many makes n calls, a few at a time.
+func many(tb testing.TB, n int, call func(i int) error) {
+	tb.Helper()
+	var group errgroup.Group
+	group.SetLimit(32)
+	for i := range n {
+		group.Go(func() error { return call(i) })
+	}
+	testenv.Must(tb, group.Wait())
+}
+
+// cycle registers and removes watchers of every kind on one path.
+func cycle(tb testing.TB, kind testenv.Kind, n int) usage {
+	tb.Helper()
+	r := newRegistry(tb, opener(tb, kind)(), backend.RegistryConfig{})
+	cycles := func(n int) {
+		for i := range n {
+			w := backend.NewWatcher(func(backend.Trigger) {})
+			testenv.Must(tb, register(tb.Context(), r, backend.WatchData+backend.WatchKind(i%6), "/", w))
+			if !r.RemoveWatch("/", w) {
+				tb.Fatal("the watcher was not registered")
+			}
+		}
+	}
+	cycles(60)
+	before := measure()
+	cycles(n)
+	return before.growth()
+}
+
+func TestRegisterAndRemoveLeavesNothing(t *testing.T) {
+	for _, kind := range allKinds {
+		t.Run(string(kind), func(t *testing.T) {
+			if grown := cycle(t, kind, size(kind)); grown.objects > 1000 || grown.goroutines > 10 {
+				t.Errorf("%d cycles left %+v", size(kind), grown)
+			}
+		})
+	}
+}
+
+// watchMany watches n paths, and checks that the last one fires.
+func watchMany(tb testing.TB, kind testenv.Kind, n int) usage {
+	tb.Helper()
+	client := opener(tb, kind)()
+	r := newRegistry(tb, client, backend.RegistryConfig{})
+	fired := make(chan string, 1)
+	w := backend.NewWatcher(func(t backend.Trigger) { fired <- t.Path })
+	before := measure()
+	many(tb, n, func(i int) error { return register(tb.Context(), r, backend.WatchExists, fmt.Sprint("/", i), w) })
+	grown := before.growth()
+	last := fmt.Sprint("/", n-1)
+	if testenv.Commit(tb, client, create(last)); <-fired != last || len(r.Watches()) != n-1 {
+		tb.Errorf("%d watches are left", len(r.Watches()))
+	}
+	return grown
+}
+
+func TestWatchedPathsNeedNoGoroutines(t *testing.T) {
+	for _, kind := range allKinds {
+		t.Run(string(kind), func(t *testing.T) {
+			if grown := watchMany(t, kind, size(kind)); grown.goroutines > 20 {
+				t.Errorf("%d paths took %+v", size(kind), grown)
+			}
+		})
+	}
+}
+
+// BenchmarkRegistryAtScale reports what 100,000 of each leave in the process,
+// which also holds the etcd server.
+func BenchmarkRegistryAtScale(b *testing.B) {
+	for _, kind := range allKinds {
+		for name, run := range map[string]func(testing.TB, testenv.Kind, int) usage{"cycles": cycle, "paths": watchMany} {
+			b.Run(fmt.Sprint(kind, "-", name), func(b *testing.B) {
+				for b.Loop() {
+					grown := run(b, kind, fullSize)
+					b.ReportMetric(float64(grown.bytes)/1e6, "heap-MB")
+					b.ReportMetric(float64(grown.goroutines), "goroutines")
+				}
+			})
+		}
+	}
+}
+
+// serverWatches asks a server how many watches it holds.
+func serverWatches(t *testing.T, tree testenv.Tree) int {
+	t.Helper()
+	var report string
+	if tree.Kind == testenv.ZooKeeper {
+		var err error
+		report, err = servers.AskZooKeeper(t.Context(), tree.Address, "mntr")
+		testenv.Must(t, err)
+	} else {
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+tree.Address+"/metrics", nil)
+		testenv.Must(t, err)
+		response, err := http.DefaultClient.Do(request)
+		testenv.Must(t, err)
+		defer response.Body.Close()
+		body, err := io.ReadAll(response.Body)
+		testenv.Must(t, err)
+		report = string(body)
+	}
+	count, err := strconv.Atoi(regexp.MustCompile(`(?m)^(?:zk_watch_count|etcd_debugging_mvcc_watcher_total)\s(\d+)`).FindStringSubmatch(report)[1])
+	testenv.Must(t, err)
+	return count
+}
+
+func TestManyWatchersMakeOneServerWatch(t *testing.T) {
+	const watchers = 10_000
+	for _, kind := range testenv.Stores {
+		t.Run(string(kind), func(t *testing.T) {
+			tree := testenv.NewTree(t, kind)
+			client := tree.Open(t)
+			r := newRegistry(t, client, backend.RegistryConfig{})
+			testenv.Commit(t, client, create("/sentinel"), create("/n"))
+			var called atomic.Int64
+			many(t, watchers, func(i int) error {
+				kind := []backend.WatchKind{backend.WatchData, backend.WatchPersistent}[i%2]
+				return register(t.Context(), r, kind, "/n", backend.NewWatcher(func(backend.Trigger) { called.Add(1) }))
+			})
+			testenv.Eventually(t, func() error { // Those of earlier tests may still be going.
+				if n := serverWatches(t, tree); n != 1 {
+					return fmt.Errorf("the server has %d watches", n)
+				}
+				return nil
+			})
+			testenv.Commit(t, client, set("/n", "x"))
+			testenv.Must(t, register(t.Context(), r, backend.WatchData, "/n", nil))
+			if afterQueued(t, r, client, func() {}); called.Load() != watchers {
+				t.Errorf("%d watchers were called", called.Load())
+			}
+		})
+	}
+}

@@ -1,0 +1,138 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/urfave/cli/v3"
+
+	"github.com/watchbridge/watchbridge/backend"
+	"github.com/watchbridge/watchbridge/internal/display"
+	"github.com/watchbridge/watchbridge/internal/logdial"
+	"github.com/watchbridge/watchbridge/internal/observe"
+)
+
+func watchCommand() *cli.Command {
+	return &cli.Command{
+		Name: "watch", Usage: "print a node, and then each change to it", ArgsUsage: "URL",
+		Description: `The node need not exist. The watch outlives outages and sessions.
+With --log, each trigger is recorded there before it is printed.`,
+		Flags: append([]cli.Flag{
+			&cli.BoolFlag{Name: "children", Usage: "watch each of its children too"},
+			&cli.BoolFlag{Name: "recursive", Aliases: []string{"r", "R"}, Usage: "watch all that is beneath it too"},
+			&cli.BoolFlag{Name: "once", Usage: "exit after the first change"},
+			jsonFlag(),
+		}, logFlags("")...),
+		Action: watch,
+	}
+}
+
+func watch(ctx context.Context, cmd *cli.Command) error {
+	url, err := nodeURL(cmd, 1)
+	if err != nil {
+		return err
+	}
+	p := watchPrinter{out: cmd.Root().Writer, json: cmd.Bool("json"), root: url.Root, logger: newLogger(cmd)}
+	cfg := observe.Config{Root: url.Root, Once: cmd.Bool("once"), Registry: backend.RegistryConfig{Logger: p.logger}, State: p.state, Trigger: p.trigger}
+	if cfg.Kind, err = watchKind(cmd); err != nil {
+		return err
+	}
+	return withStore(ctx, cmd, url, func(store backend.Backend) error {
+		if cfg.Store = store; cmd.String("log") == "" {
+			return observe.Run(ctx, cfg)
+		}
+		log, err := logdial.Open(ctx, logdial.Config{Location: cmd.String("log"), Name: cmd.String("name"), Role: logdial.Writer, Logger: p.logger})
+		if err != nil {
+			return err
+		}
+		defer log.Close()
+		writer, err := log.NewWriter(ctx, "")
+		if err != nil {
+			return err
+		}
+		defer writer.Close()
+		cfg.Registry.Log = writer
+		return observe.Run(ctx, cfg)
+	})
+}
+
+func watchKind(cmd *cli.Command) (backend.WatchKind, error) {
+	switch children, recursive := cmd.Bool("children"), cmd.Bool("recursive"); {
+	case children && recursive:
+		return 0, errors.New("give --children or --recursive, not both")
+	case children:
+		return backend.WatchPersistentChildren, nil
+	case recursive:
+		return backend.WatchRecursive, nil
+	}
+	return backend.WatchPersistent, nil
+}
+
+type watchPrinter struct {
+	out    io.Writer
+	json   bool
+	root   string
+	logger hclog.Logger
+}
+
+// watchJSON is a line of `bridge watch --json`.
+type watchJSON struct {
+	Type string `json:"type"`
+	nodeJSON
+	Skipped int64  `json:"skipped,omitempty"`
+	Reason  string `json:"reason,omitempty"`
+}
+
+func (p watchPrinter) state(nodes []backend.Node) error {
+	for _, node := range nodes {
+		if err := p.line("current", backend.Trigger{Path: node.Path, Node: node}); err != nil {
+			return err
+		}
+	}
+	if len(nodes) == 0 {
+		if err := p.line("missing", backend.Trigger{Path: p.root}); err != nil {
+			return err
+		}
+	}
+	return p.line("watching", backend.Trigger{Path: p.root})
+}
+
+func (p watchPrinter) trigger(t backend.Trigger) error {
+	switch {
+	case t.Type != backend.SessionChanged:
+		return p.line(t.Type.String(), t)
+	case t.State == backend.Connected:
+		p.logger.Info("session connected", "session", t.Session)
+	default:
+		p.logger.Warn("session "+t.State.String()+"; waiting for the store", "session", t.Session)
+	}
+	return nil
+}
+
+func (p watchPrinter) line(what string, t backend.Trigger) error {
+	line := watchJSON{Type: what, nodeJSON: newNodeJSON(t.Path, t.Node), Skipped: t.Skipped}
+	if t.Err != nil {
+		line.Reason = t.Err.Error()
+	}
+	if p.json {
+		return display.JSON(p.out, line)
+	}
+	text := fmt.Sprintf("%-12s  %s", what, display.Name(t.Path))
+	if len(t.Node.Value) > 0 {
+		text += "  " + display.Name(string(t.Node.Value))
+	}
+	if t.Node.Owner != "" {
+		text += "  (ephemeral)"
+	}
+	if t.Skipped > 0 {
+		text += fmt.Sprintf("  (after %d unseen)", t.Skipped)
+	}
+	if t.Err != nil {
+		text += "  " + display.Name(line.Reason)
+	}
+	_, err := fmt.Fprintln(p.out, text)
+	return err
+}

@@ -1,0 +1,96 @@
+package main
+
+import (
+	"fmt"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/go-zookeeper/zk"
+
+	"github.com/watchbridge/watchbridge/backend"
+	"github.com/watchbridge/watchbridge/internal/testenv"
+)
+
+// shows waits until the standard output is just these lines, in which "@" stands
+// for root.
+func (p *process) shows(root string, lines ...string) {
+	p.tb.Helper()
+	want := strings.ReplaceAll(strings.Join(lines, "\n")+"\n", "@", root)
+	p.await(func() error {
+		if got := p.stdout.String(); got != want {
+			return fmt.Errorf("it printed:\n%swant:\n%s", got, want)
+		}
+		return nil
+	})
+}
+
+func TestWatch(t *testing.T) {
+	t.Parallel()
+	eachStore(t, func(t *testing.T, kind testenv.Kind) {
+		tree := testenv.NewTree(t, kind)
+		url, root, store := tree.URL(), tree.Root, tree.Open(t)
+		testenv.Fill(t, store, testenv.Contents{"/a": "1", "/a/child": "two\nlines", "/a/child/deep": ""})
+		missing, children, recursive := bridge(t, "watch", url+"/new", "--once"), bridge(t, "watch", "--children", url+"/a"), bridge(t, "watch", "-r", "--json", "--once", url+"/a")
+		state := []string{"current       @/a  1", `current       @/a/child  "two\nlines"`, "watching      @/a"}
+		missing.shows(root, "missing       @/new", "watching      @/new")
+		children.shows(root, state...)
+		recursive.await(func() error { return contains(recursive.stdout.String(), `{"type":"watching","path":"`+root+`/a"}`) })
+
+		testenv.Commit(t, store, set("/a/child/deep", "\xff"), backend.Create("/new", []byte("\x1b[2J"), backend.Ephemeral))
+		missing.succeeds()
+		missing.shows(root, "missing       @/new", "watching      @/new", `created       @/new  "\x1b[2J"  (ephemeral)`)
+		testenv.Must(t, contains(recursive.succeeds(), `{"type":"data_changed","path":"`+root+`/a/child/deep","value_base64":"/w==",`))
+
+		testenv.Commit(t, store, remove("/a/child/deep"), remove("/a/child"))
+		children.shows(root, append(state, "deleted       @/a/child")...)
+		children.stop()
+		if node, err := store.Get(t.Context(), "/a"+backend.Bookkeeping); err == nil {
+			t.Errorf("watching wrote %+v", node)
+		}
+	})
+}
+
+func TestWatchSharesALogWithTheDaemon(t *testing.T) {
+	t.Parallel()
+	m := sharedMirror(t, testenv.Etcd, testenv.ZooKeeper)
+	m.log = filepath.Join(m.log, "new")
+	source := m.source.Open(t)
+	testenv.Fill(t, source, testenv.Contents{"/a": "0"})
+	watcher := bridge(t, "watch", m.sourceURL+"/a", "--log", m.log)
+	lines := []string{"current       @/a  0", "watching      @/a"}
+	change := func(value string) {
+		watcher.shows(m.source.Root, lines...)
+		testenv.Commit(t, source, set("/a", value))
+		lines = append(lines, "data_changed  @/a  "+value)
+		watcher.shows(m.source.Root, lines...)
+	}
+	change("before the daemon")
+	daemon := m.run().ready()
+	change("beside it")
+	daemon.kill()
+	change("after it")
+	watcher.stop()
+
+	m.run().ready()
+	m.isEqual()
+	triggers := m.events("--type", "watch")
+	for _, e := range triggers {
+		if path := m.source.Root + "/a"; e.Path != path || e.WatchPath != path || e.Watch != "persistent" || e.Trigger != "data_changed" || e.Client == "" {
+			t.Errorf("the log has %+v", e)
+		}
+	}
+	if sessions := m.events("--type", "session"); len(triggers) != 3 || len(sessions) == 0 {
+		t.Errorf("the log has %d triggers and %d changes of session", len(triggers), len(sessions))
+	}
+}
+
+func TestWatchOfUnreadableNodes(t *testing.T) {
+	t.Parallel()
+	m := sharedMirror(t, testenv.ZooKeeper, testenv.ZooKeeper)
+	testenv.Fill(t, m.source.Open(t), testenv.Contents{"/secret": ""})
+	m.setACL(m.source, "/secret", zk.PermAdmin)
+	bridge(t, "watch", m.sourceURL+"/secret").fails(`watch "` + m.source.Root + `/secret": cannot be read: access denied`)
+	bridge(t, "watch", "-r", m.sourceURL).shows(m.source.Root, "current       @", "watching      @", "gap           @/secret  cannot be read: access denied")
+	bridge(t, "watch", "-r", "--children", m.sourceURL).fails("not both")
+}

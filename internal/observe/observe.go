@@ -1,0 +1,98 @@
+// Package observe is `bridge watch`: one watcher on one node.
+package observe
+
+import (
+	"context"
+	"slices"
+
+	"github.com/watchbridge/watchbridge/backend"
+	"github.com/watchbridge/watchbridge/internal/paths"
+)
+
+// Config says what to watch, and whom to tell. The paths that it tells, and that
+// the log gets, are the store's own.
+type Config struct {
+	// Store has the watched node as its root, which the store calls Root.
+	Store backend.Backend
+	Root  string
+	Kind  backend.WatchKind
+
+	// Once ends the watch after its first change.
+	Once bool
+
+	// Registry has the log and the logger.
+	Registry backend.RegistryConfig
+
+	// State is called first, and once. Trigger is called for each change of a
+	// node or of the session.
+	State   func([]backend.Node) error
+	Trigger func(backend.Trigger) error
+}
+
+// Run watches until ctx ends, and then returns nil.
+func Run(ctx context.Context, cfg Config) error {
+	watching, stop := context.WithCancel(ctx)
+	defer stop()
+	shown, failure := make(chan struct{}), make(chan error, 1)
+	done := false // Only the watcher touches it, and that is called in order.
+	watcher := backend.NewWatcher(func(t backend.Trigger) {
+		if <-shown; done {
+			return
+		}
+		err := cfg.Trigger(inFull(cfg.Root, t))
+		if done = err != nil || cfg.Once && t.Type <= backend.NodeChildrenChanged; done {
+			failure <- err
+			stop()
+		}
+	})
+	if cfg.Registry.DefaultWatcher = watcher; cfg.Registry.Log != nil {
+		cfg.Registry.Log = rootedLog{cfg.Registry.Log, cfg.Root}
+	}
+	registry, err := backend.NewRegistry(cfg.Store, cfg.Registry)
+	if err != nil {
+		return err
+	}
+	nodes, err := registry.AddWatch(ctx, "/", cfg.Kind, watcher)
+	if err == nil {
+		for i := range nodes {
+			nodes[i].Path = paths.Abs(cfg.Root, nodes[i].Path)
+		}
+		err = cfg.State(nodes)
+	}
+	if done = err != nil; done {
+		failure <- err
+		stop()
+	}
+	close(shown)
+	<-watching.Done()
+	registry.Close()
+	select {
+	case err := <-failure:
+		return err
+	default:
+		return nil
+	}
+}
+
+func inFull(root string, t backend.Trigger) backend.Trigger {
+	for _, path := range []*string{&t.Path, &t.WatchPath, &t.Node.Path} {
+		if *path != "" {
+			*path = paths.Abs(root, *path)
+		}
+	}
+	return t
+}
+
+// rootedLog gives a log the store's own paths.
+type rootedLog struct {
+	log  backend.TriggerLog
+	root string
+}
+
+func (l rootedLog) LogTriggers(ctx context.Context, client string, triggers []backend.Trigger) (int, error) {
+	triggers = slices.Clone(triggers)
+	for i, t := range triggers {
+		triggers[i] = inFull(l.root, t)
+	}
+	return l.log.LogTriggers(ctx, client, triggers)
+}
