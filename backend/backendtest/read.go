@@ -93,7 +93,8 @@ func changesComeBeforeRepliesThatShowThem(s *suite, c Client) {
 			_, err := w.Read(step.read)
 			s.must(err)
 			changes := 0
-			for ; w.Take().Type != backend.Replied; changes++ {
+			for w.Take().Type != backend.Replied {
+				changes++
 			}
 			if changes != step.want {
 				s.Fatalf("after %s %s, %d changes came before the reply; want %d", step.write.Kind, step.write.Path, changes, step.want)
@@ -113,10 +114,12 @@ func oneShotWatchOutlivesSession(s *suite, writer Client) {
 	s.commit(writer, set("/changed", "meanwhile"))
 	s.awaitState(session, backend.Lost)
 	c.Reconnect()
-	next := func() (event backend.Event) {
-		for event = w.Take(); event.Node.Path == "/idle"; event = w.Take() {
+	next := func() backend.Event {
+		for {
+			if event := w.Take(); event.Node.Path != "/idle" {
+				return event
+			}
 		}
-		return event
 	}
 	s.equal([]string{watchtest.Describe(next())}, []string{"changed /changed"})
 	_, err := w.Read(backend.Read{Path: "/"})

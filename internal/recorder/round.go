@@ -181,6 +181,7 @@ func (n *round) take(event backend.Event) error {
 			return errRescan // Only a scan can tell how it differs from the log.
 		}
 		n.resolve(path)
+	case backend.Replied, backend.ChildrenChanged: // It makes no reads.
 	}
 	return nil
 }
