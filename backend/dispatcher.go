@@ -115,19 +115,36 @@ func (d *dispatcher) release(m *mailbox) {
 // call gives a watcher its next trigger, if merging has left one, without the lock.
 func (d *dispatcher) call(m *mailbox) {
 	for _, next := range m.backlog.take(1) {
-		d.invoke(m.watcher, next.Trigger)
+		d.invoke(m, next.Trigger)
 	}
 }
 
-func (d *dispatcher) invoke(w *Watcher, t Trigger) {
+func (d *dispatcher) invoke(m *mailbox, t Trigger) {
 	d.mu.Unlock()
 	defer d.mu.Lock()
+	returned := false
 	defer func() {
 		if value := recover(); value != nil {
 			d.logger.Error("a watcher panicked", "path", t.Path, "panic", value, "stack", string(debug.Stack()))
+		} else if !returned { // It called runtime.Goexit, as t.Fatal does.
+			go d.takeOver(m)
 		}
 	}()
-	w.call(t)
+	m.watcher.call(t)
+	returned = true
+}
+
+// takeOver goes on for a goroutine that a watcher has ended.
+func (d *dispatcher) takeOver(m *mailbox) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if m.aside {
+		d.catchUp(m)
+		return
+	}
+	d.calls++
+	d.release(m)
+	go d.serve()
 }
 
 // close waits for the watchers that are served in turn. One that was set aside

@@ -77,8 +77,9 @@ type entry struct {
 	kind     WatchKind
 	path     string
 	watchers map[*Watcher]uint64
-	audience *audience // the same as a list; nil when that is out of date
-	cache    *cache    // nil unless the watch lasts
+	audience *audience // the same as a list, unless changed is set
+	changed  bool
+	cache    *cache // nil unless the watch lasts
 }
 
 // audience is the watchers that a trigger goes to. It is never modified.
@@ -161,7 +162,7 @@ func (r *Registry) RemoveWatch(path string, w *Watcher, kinds ...WatchKind) (rem
 	for kind, table := range r.tables {
 		if e := table[path]; e != nil && e.watchers[w] != 0 && (len(kinds) == 0 || slices.Contains(kinds, kind)) {
 			delete(e.watchers, w)
-			e.audience, removed = nil, true
+			e.changed, removed = true, true
 			r.dropIfUnused(e)
 		}
 	}
@@ -192,7 +193,7 @@ func (r *Registry) newEntry(id WatchID, kind WatchKind, path string) *entry {
 func (r *Registry) join(e *entry, w *Watcher) {
 	if e.watchers[w] == 0 {
 		r.added++
-		e.watchers[w], e.audience = r.added, nil
+		e.watchers[w], e.changed = r.added, true
 	}
 }
 
@@ -213,8 +214,11 @@ func (r *Registry) trigger(e *entry, t Trigger) {
 	if len(e.watchers) == 0 {
 		return
 	}
-	if e.audience == nil {
-		e.audience = new(audience(slices.SortedFunc(maps.Keys(e.watchers), func(a, b *Watcher) int { return cmp.Compare(e.watchers[a], e.watchers[b]) })))
+	if e.changed {
+		list := audience(slices.SortedFunc(maps.Keys(e.watchers), func(a, b *Watcher) int { return cmp.Compare(e.watchers[a], e.watchers[b]) }))
+		if e.changed = false; e.audience == nil || !slices.Equal(list, *e.audience) { // Only triggers with one audience can merge.
+			e.audience = &list
+		}
 	}
 	t.Kind, t.WatchPath = e.kind, e.path
 	r.journal.add(delivery{t, e.audience})

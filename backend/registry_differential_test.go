@@ -284,3 +284,44 @@ func TestTriggerIsQueuedBeforeAReadShowsTheChange(t *testing.T) {
 		})
 	}
 }
+
+// On ZooKeeper a notification can arrive while a read of its node is in flight.
+func TestReadsThatRaceWithWrites(t *testing.T) {
+	t.Parallel()
+	open := opener(t, testenv.ZooKeeper)
+	writer, r := open(), newRegistry(t, open(), backend.RegistryConfig{})
+	testenv.Commit(t, writer, create("/sentinel"))
+	var c calls
+	w, idle := c.watcher("w"), backend.NewWatcher(func(backend.Trigger) {})
+	race := func(write backend.Op, read func() error) (got []string) {
+		written := make(chan error)
+		go func() { _, err := writer.Commit(t.Context(), write); written <- err }()
+		for range 3 {
+			testenv.Must(t, read())
+		}
+		testenv.Must(t, <-written)
+		afterQueued(t, r, writer, func() { got = c.take() })
+		return got
+	}
+	for i := range 150 {
+		path, sawNew := fmt.Sprint("/", i), false
+		testenv.Commit(t, writer, create(path))
+		testenv.Must(t, register(t.Context(), r, backend.WatchData, path, w))
+		got := race(set(path, "new"), func() error {
+			node, err := r.GetData(t.Context(), path, w)
+			sawNew = sawNew || string(node.Value) == "new"
+			return err
+		})
+		if len(got) != 1 && !sawNew {
+			t.Fatalf("one write gave %q", got)
+		}
+
+		r.RemoveWatch(path, w)
+		testenv.Must(t, register(t.Context(), r, backend.WatchChild, path, idle))
+		race(remove(path), func() error { return register(t.Context(), r, backend.WatchExists, path, idle) })
+		testenv.Must(t, register(t.Context(), r, backend.WatchExists, path, w))
+		if got := race(create(path), func() error { return nil }); len(got) != 1 {
+			t.Fatalf("a creation gave %q", got)
+		}
+	}
+}

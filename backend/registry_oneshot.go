@@ -136,7 +136,7 @@ func (req *request) registers(err error) WatchKind {
 // fire takes the watchers of a change out of the tables and queues its trigger.
 func (r *Registry) fire(e *entry, event Event) {
 	fired := []*entry{e}
-	if event.Type == Deleted {
+	if event.Type == Deleted && e.kind != WatchExists {
 		fired = []*entry{r.tables[WatchData][e.path], r.tables[WatchChild][e.path]}
 	}
 	var first *entry

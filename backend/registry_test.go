@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -268,6 +269,7 @@ func TestPanicTakesNothingDown(t *testing.T) {
 			panic(t.Path)
 		}))
 		r.watch(backend.WatchPersistent, "/", r.watcher("other"))
+		r.watch(backend.WatchPersistent, "/", backend.NewWatcher(func(backend.Trigger) { runtime.Goexit() }))
 		r.write(set("/", "1"), set("/", "2"))
 		r.expect("before the panic", "other data_changed /=1", "before the panic", "other data_changed /=2")
 	})
@@ -368,6 +370,9 @@ func TestLogOutageHoldsTriggersBack(t *testing.T) {
 		r.watch(backend.WatchData, "/b", r.watcher("first"))
 		r.write(set("/", "in flight"), set("/a", "1"), set("/b", "1"), set("/a", "2"), set("/a", "3"))
 		r.watch(backend.WatchData, "/b", r.watcher("second"))
+		passing := r.watcher("passing")
+		r.watch(backend.WatchRecursive, "/", passing)
+		r.RemoveWatch("/", passing)
 		r.write(set("/b", "2"))
 		time.Sleep(time.Hour)
 		if node, err := r.GetData(t.Context(), "/a", nil); err != nil || string(node.Value) != "3" {

@@ -1,6 +1,7 @@
 package zk
 
 import (
+	"errors"
 	"sync"
 	"sync/atomic"
 
@@ -81,8 +82,8 @@ func (w *watches) read(key watchKey, request reading) (after uint64, _ error) {
 	w.mu.Unlock()
 	if armed && armedAt >= 0 {
 		zxid, err := request(false)
-		if err == nil && zxid == armedAt {
-			return after, nil
+		if zxid == armedAt && (err == nil || errors.Is(err, zk.ErrNoNode)) {
+			return after, err
 		}
 	}
 	ticket, after := w.begin(key)

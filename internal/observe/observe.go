@@ -3,9 +3,11 @@ package observe
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/watchbridge/watchbridge/backend"
+	"github.com/watchbridge/watchbridge/eventlog"
 	"github.com/watchbridge/watchbridge/internal/paths"
 )
 
@@ -31,9 +33,9 @@ type Config struct {
 
 // Run watches until ctx ends, and then returns nil.
 func Run(ctx context.Context, cfg Config) error {
-	watching, stop := context.WithCancel(ctx)
-	defer stop()
-	shown, failure := make(chan struct{}), make(chan error, 1)
+	watching, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	shown := make(chan struct{})
 	done := false // Only the watcher touches it, and that is called in order.
 	watcher := backend.NewWatcher(func(t backend.Trigger) {
 		if <-shown; done {
@@ -41,12 +43,11 @@ func Run(ctx context.Context, cfg Config) error {
 		}
 		err := cfg.Trigger(inFull(cfg.Root, t))
 		if done = err != nil || cfg.Once && t.Type <= backend.NodeChildrenChanged; done {
-			failure <- err
-			stop()
+			stop(err)
 		}
 	})
 	if cfg.Registry.DefaultWatcher = watcher; cfg.Registry.Log != nil {
-		cfg.Registry.Log = rootedLog{cfg.Registry.Log, cfg.Root}
+		cfg.Registry.Log = rootedLog{cfg.Registry.Log, cfg.Root, stop}
 	}
 	registry, err := backend.NewRegistry(cfg.Store, cfg.Registry)
 	if err != nil {
@@ -60,18 +61,15 @@ func Run(ctx context.Context, cfg Config) error {
 		err = cfg.State(nodes)
 	}
 	if done = err != nil; done {
-		failure <- err
-		stop()
+		stop(err)
 	}
 	close(shown)
 	<-watching.Done()
 	registry.Close()
-	select {
-	case err := <-failure:
+	if err := context.Cause(watching); ctx.Err() == nil && !errors.Is(err, context.Canceled) {
 		return err
-	default:
-		return nil
 	}
+	return nil
 }
 
 func inFull(root string, t backend.Trigger) backend.Trigger {
@@ -83,10 +81,11 @@ func inFull(root string, t backend.Trigger) backend.Trigger {
 	return t
 }
 
-// rootedLog gives a log the store's own paths.
+// rootedLog gives a log the store's own paths, and ends the watch if the log is gone.
 type rootedLog struct {
 	log  backend.TriggerLog
 	root string
+	stop context.CancelCauseFunc
 }
 
 func (l rootedLog) LogTriggers(ctx context.Context, client string, triggers []backend.Trigger) (int, error) {
@@ -94,5 +93,9 @@ func (l rootedLog) LogTriggers(ctx context.Context, client string, triggers []ba
 	for i, t := range triggers {
 		triggers[i] = inFull(l.root, t)
 	}
-	return l.log.LogTriggers(ctx, client, triggers)
+	n, err := l.log.LogTriggers(ctx, client, triggers)
+	if eventlog.Final(err) {
+		l.stop(err)
+	}
+	return n, err
 }

@@ -265,7 +265,10 @@ func (c *crawler) takeListing(t task, listing *Listing) {
 		}
 		return
 	}
-	read := func(path string) { c.push(task{ix: ix, path: path, node: true, list: true, scan: t.scan}) }
+	// What a routine rescan happens to find first is as urgent as any change.
+	read := func(path string, news bool) {
+		c.push(task{ix: ix, path: path, node: true, list: true, scan: t.scan && (!news || ix.phase != synced)})
+	}
 	slices.Sort(listing.Names)
 	kept := 0
 	for _, name := range listing.Names {
@@ -276,7 +279,7 @@ func (c *crawler) takeListing(t task, listing *Listing) {
 		}
 		if kept++; !known || t.scan {
 			n.Make("/" + name)
-			read(path)
+			read(path, !known)
 		}
 	}
 	if kept == n.Len() {
@@ -284,7 +287,7 @@ func (c *crawler) takeListing(t task, listing *Listing) {
 	}
 	for _, name := range n.Names() {
 		if _, listed := slices.BinarySearch(listing.Names, name); !listed {
-			read(paths.Child(t.path, name))
+			read(paths.Child(t.path, name), true)
 		}
 	}
 }

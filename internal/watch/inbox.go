@@ -39,16 +39,14 @@ func (b *inbox) deliver(c *crawler) {
 	b.arrived, b.overflow = nil, false
 	b.mu.Unlock()
 	for _, notice := range arrived {
-		for _, ix := range b.stream.above(notice.Path) {
-			if ix.probe != nil {
-				ix.probe.notice(notice)
-			}
-		}
+		b.stream.fireProbes(notice)
 	}
 	if b.waiting = append(b.waiting, arrived...); overflow {
 		b.waiting = nil
 		for _, ix := range b.stream.begun() {
-			c.scan(ix, ix.query.Path)
+			if c.scan(ix, ix.query.Path); ix.probe == nil {
+				ix.phase = unread // Replies wait for it.
+			}
 		}
 	}
 	if len(c.urgent) > 0 {

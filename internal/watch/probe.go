@@ -23,8 +23,9 @@ type probe struct {
 	replied bool           // the reply was emitted
 	change  *backend.Event // what ended the watch
 
-	seen  sighting // for a Notifier: what was read
-	after uint64   // for a Notifier: the last notice before the read
+	seen    sighting // for a Notifier: what was read
+	after   uint64   // for a Notifier: the last notice before the read
+	waiting []*probe // for a Notifier: watches that end once the reply is out
 }
 
 // sighting tells one state of a node, or of its children, from another.
@@ -62,6 +63,9 @@ func (p *probe) answer(exists bool, revision int64) {
 func (p *probe) release() {
 	p.stream.emit(p.reply)
 	p.replied, p.reply.Node.Value, p.reply.Children = true, nil, nil
+	for _, other := range p.waiting {
+		other.end()
+	}
 	if !p.armed() {
 		p.stream.finish(p.ix, backend.Replied)
 	} else if p.change != nil {
@@ -74,10 +78,13 @@ func (p *probe) fire(change backend.EventType, revision int64) {
 	if p.change != nil || !p.answered() || !p.armed() {
 		return
 	}
-	p.change = &backend.Event{Watch: p.ix.id, Type: change, Node: backend.Node{Path: p.Path}, Revision: revision}
-	if p.replied {
+	if p.note(change, revision); p.replied {
 		p.end()
 	}
+}
+
+func (p *probe) note(change backend.EventType, revision int64) {
+	p.change = &backend.Event{Watch: p.ix.id, Type: change, Node: backend.Node{Path: p.Path}, Revision: revision}
 }
 
 func (p *probe) end() {
@@ -107,7 +114,9 @@ func (p *probe) hear(event backend.Event) {
 // restart forgets an answer that was read on a connection which is gone.
 func (p *probe) restart() {
 	if !p.replied {
-		p.reply, p.change = backend.Event{}, nil
+		p.reply, p.change, p.waiting = backend.Event{}, nil, nil
+	} else if p.change != nil { // It was waiting for such an answer.
+		p.end()
 	}
 }
 
@@ -143,9 +152,31 @@ func (p *probe) difference(now sighting) backend.EventType {
 	return backend.Changed
 }
 
-func (p *probe) notice(n Notice) {
-	if n.Path == p.Path && n.Number > p.after && (n.Type == backend.Deleted || p.Children == (n.Type == backend.ChildrenChanged)) {
-		p.fire(n.Type, 0)
+// concerns reports whether a notice is of the first change after the read.
+func (p *probe) concerns(n Notice) bool {
+	return p.answered() && p.armed() && p.change == nil && n.Path == p.Path && n.Number > p.after &&
+		p.seen.exists != (n.Type == backend.Created) && (n.Type == backend.Deleted || p.Children == (n.Type == backend.ChildrenChanged))
+}
+
+// fireProbes ends the one-shot watches that a notice concerns. If one of them has
+// yet to give its reply, all wait for that: it was read before the change, so a
+// watcher that it registers again must not be called twice.
+func (s *Stream) fireProbes(n Notice) {
+	var fired []*probe
+	var unreplied *probe
+	for _, ix := range s.above(n.Path) {
+		if p := ix.probe; p != nil && p.concerns(n) {
+			if fired = append(fired, p); !p.replied {
+				unreplied = p
+			}
+		}
+	}
+	for _, p := range fired {
+		if p.note(n.Type, 0); p.replied && unreplied == nil {
+			p.end()
+		} else if p.replied {
+			unreplied.waiting = append(unreplied.waiting, p)
+		}
 	}
 }
 
