@@ -1,5 +1,8 @@
 version: "2"
 
+run:
+  build-tags: [interop]
+
 linters:
   default: none
   enable:
@@ -50,10 +53,15 @@ linters:
           deny:
             - { pkg: github.com/nats-io/nats-server, desc: a library user must not link a server }
             - { pkg: go.etcd.io/etcd/server, desc: a library user must not link a server }
+        kafka-client:
+          files: ["!$test", "!**/consumer/kafka/*", "!**/internal/sourcedial/*", "!**/internal/testenv/*"]
+          deny:
+            - { pkg: github.com/twmb/franz-go, desc: only consumer/kafka talks to Kafka }
         backends:
           files: ["!$test", "**/backend/**"]
           deny:
             - { pkg: github.com/watchbridge/watchbridge/eventlog, desc: the log is above the backends }
+            - { pkg: github.com/watchbridge/watchbridge/consumer, desc: the connector is above the backends }
         one-store-each:
           files: ["!$test", "!**/backend/dial/*", "!**/cmd/**"]
           deny:

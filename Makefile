@@ -1,7 +1,7 @@
 GOLANGCI_LINT := v2.15.0
 LINT := bin/golangci-lint-$(GOLANGCI_LINT)
 
-.PHONY: build demo test lint bench zookeeper check-install
+.PHONY: build demo test interop lint bench zookeeper check-install
 
 build:
 	go build -o bin/bridge ./cmd/bridge
@@ -13,15 +13,24 @@ demo: build zookeeper
 test: zookeeper
 	go test -race -parallel 6 ./...
 
+interop: zookeeper bin/kafka4 bin/kafka1
+	go test -race -tags interop -run Interop ./cmd/bridge
+
+bin/kafka%: interop/kafka%/pom.xml
+	@scripts/install.sh maven
+	rm -rf $@ $@.part
+	mvn --batch-mode --quiet -f $< org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies -DoutputDirectory="$(CURDIR)/$@.part"
+	mv $@.part $@
+
 lint: $(LINT)
-	go vet ./...
+	go vet -tags interop ./...
 	$(LINT) run
 
 bench: zookeeper
 	go test -run '^$$' -bench . -benchtime 1x -timeout 1h ./...
 
 zookeeper:
-	@scripts/install-zookeeper.sh
+	@scripts/install.sh zookeeper
 
 check-install: zookeeper
 	scripts/check-install.sh

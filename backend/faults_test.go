@@ -194,7 +194,8 @@ func TestEachStoreLinksOnlyItsOwnClient(t *testing.T) {
 		".":           {"go-zookeeper", "go.etcd.io", "nats-io"},
 		"./memory":    {"go-zookeeper", "go.etcd.io", "nats-io"},
 		"./zk":        {"go.etcd.io", "nats-io"},
-		"./etcd":      {"go-zookeeper", "go.etcd.io/etcd/server", "nats-io"},
+		"./etcd":      {"go-zookeeper", "go.etcd.io/etcd/server", "nats-io", "franz-go"},
+		"../consumer": {"go-zookeeper", "go.etcd.io", "nats-server", "franz-go"},
 		"../eventlog": {"go-zookeeper", "go.etcd.io", "nats-server"},
 	} {
 		deps, err := exec.CommandContext(t.Context(), "go", "list", "-deps", pkg).Output()

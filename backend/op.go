@@ -84,9 +84,10 @@ type Result struct {
 	// Path is the operation's path, with the digits of a sequential node.
 	Path string
 
-	// Version is the node's version after a [Set], and empty otherwise.
-	// ZooKeeper does not report one for a create.
-	Version Version
+	// Version and Revision are the node's Version and Modified after a [Set],
+	// and zero otherwise. ZooKeeper does not report them for a create.
+	Version  Version
+	Revision int64
 }
 
 // enumName names a constant of a type that counts from one.

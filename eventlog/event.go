@@ -28,6 +28,12 @@ const (
 	WatchTriggered Type = "watch.triggered"
 	SessionChanged Type = "session.changed"
 
+	// OffsetCommitted records a commit of a consumer group that took effect.
+	OffsetCommitted Type = "offset.committed"
+
+	// GroupRebalanced records that a member took, gave up or lost partitions.
+	GroupRebalanced Type = "group.rebalanced"
+
 	// Gap records that changes may have gone unobserved.
 	Gap Type = "gap"
 
@@ -48,7 +54,7 @@ const (
 
 // Types returns the types of event that this version writes.
 func Types() []Type {
-	return []Type{NodeCreated, NodeChanged, NodeDeleted, WatchTriggered, SessionChanged, Gap, ScanStarted, ScanCompleted, SourceRefused, WriterClaimed}
+	return []Type{NodeCreated, NodeChanged, NodeDeleted, WatchTriggered, SessionChanged, OffsetCommitted, GroupRebalanced, Gap, ScanStarted, ScanCompleted, SourceRefused, WriterClaimed}
 }
 
 // Cause tells why there is a [Gap].
@@ -71,6 +77,9 @@ const (
 	Unwatched Cause = "unwatched"
 	Merged    Cause = "merged"
 	Unlogged  Cause = "unlogged"
+
+	// Unconsumed means that a group passed over messages of a partition.
+	Unconsumed Cause = "unconsumed"
 )
 
 // Event is one entry of a log. Its JSON form is the stored format.
@@ -113,6 +122,15 @@ type Event struct {
 	Session   backend.SessionID `json:"session,omitempty"`
 	State     string            `json:"state,omitempty"`
 
+	// Group is the consumer group that the event concerns. Position is set for
+	// OffsetCommitted and for an Unconsumed gap, and the lists for
+	// GroupRebalanced, by topic.
+	Group string `json:"group,omitempty"`
+	*Position
+	Assigned map[string][]int32 `json:"assigned,omitempty"`
+	Revoked  map[string][]int32 `json:"revoked,omitempty"`
+	Lost     map[string][]int32 `json:"lost,omitempty"`
+
 	// Source is set for ScanStarted.
 	Source *Source `json:"source,omitempty"`
 
@@ -120,9 +138,18 @@ type Event struct {
 	Role string `json:"role,omitempty"`
 
 	// Writer and Count are filled in on appending. Count numbers a writer's
-	// events from one, leaving out its claims.
+	// events from one, leaving out its claims. Commits have no Count.
 	Writer string `json:"writer,omitempty"`
 	Count  uint64 `json:"count,omitempty"`
+}
+
+// Position is a place in a partition.
+type Position struct {
+	Topic     string `json:"topic"`
+	Partition int32  `json:"partition"`
+
+	// Offset is that of the next message to read.
+	Offset int64 `json:"offset"`
 }
 
 // Source says what a scan read: the fields of a [backend.Description], and the

@@ -19,6 +19,9 @@ const (
 	// maxValue is the largest value that an event may have.
 	maxValue = 32 << 20
 
+	// maxGroupName keeps a subject, which has a group and a topic in full, short.
+	maxGroupName = 255
+
 	// headroom is kept free in a message for its headers, and for the fields
 	// that are filled in on appending.
 	headroom = 1024
@@ -32,11 +35,14 @@ func (l *Log) Check(e Event) error {
 	if !slices.Contains(Types(), e.Type) && !validType.MatchString(string(e.Type)) || e.Type == WriterClaimed {
 		return fmt.Errorf("%q is not a type of event that can be appended", e.Type)
 	}
+	if len(e.Group) > maxGroupName || e.Position != nil && len(e.Topic) > maxGroupName {
+		return fmt.Errorf("%w: the name of a group or topic has at most %d bytes", ErrTooLarge, maxGroupName)
+	}
 	if len(e.Value) > maxValue {
 		return fmt.Errorf("%w: the value has %d bytes, and the limit is %d", ErrTooLarge, len(e.Value), maxValue)
 	}
 	const worstEscape = 8 // "\u0001", and a share of path_base64
-	if e.Source == nil && worstEscape*(len(e.Path)+len(e.WatchPath)+len(e.Reason)+len(e.Owner)+len(e.Client))+headroom < l.maxPayload/2 {
+	if e.Source == nil && e.Type != GroupRebalanced && worstEscape*(len(e.Path)+len(e.WatchPath)+len(e.Reason)+len(e.Owner)+len(e.Client))+headroom < l.maxPayload/2 {
 		return nil
 	}
 	e.Value = nil

@@ -1,6 +1,7 @@
 package eventlog
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -147,20 +148,8 @@ func (p *publisher) takeOver(ctx context.Context) (err error) {
 
 // holder returns the position and writer of the role's last claim, if any.
 func (p *publisher) holder(ctx context.Context) (uint64, string, error) {
-	message, err := request(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
-		return p.log.stream.GetLastMsgForSubject(ctx, p.log.subject(p.claimEvent()))
-	})
-	if errors.Is(err, jetstream.ErrMsgNotFound) {
-		return 0, p.id, nil
-	}
-	if err != nil {
-		return 0, "", err
-	}
-	r, err := decodeRecord(message.Data)
-	if err != nil {
-		return 0, "", err
-	}
-	return message.Sequence, r.Writer, nil
+	last, err := p.log.lastLike(ctx, p.claimEvent())
+	return last.Seq, cmp.Or(last.Writer, p.id), err
 }
 
 func (p *publisher) claimAfter(ctx context.Context, held uint64) error {

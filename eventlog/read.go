@@ -46,6 +46,9 @@ type Query struct {
 	// Path, if not empty, selects events at that path or beneath it.
 	Path string
 
+	// Group, if not empty, selects the events of a consumer group.
+	Group string
+
 	// Types, if not empty, selects events of those types.
 	Types []Type
 
@@ -59,6 +62,9 @@ func (q Query) validate() error {
 			return fmt.Errorf("%q is not a type of event", t)
 		}
 	}
+	if len(q.Group) > maxGroupName {
+		return fmt.Errorf("a group's name has at most %d bytes", maxGroupName)
+	}
 	if q.Path == "" {
 		return nil
 	}
@@ -68,11 +74,12 @@ func (q Query) validate() error {
 func (q Query) selects(e Event) bool {
 	return !e.Time.Before(q.Since) &&
 		(q.Path == "" || e.Path != "" && paths.Within(q.Path, e.Path)) &&
+		(q.Group == "" || e.Group == q.Group) &&
 		(len(q.Types) == 0 || slices.Contains(q.Types, e.Type))
 }
 
 // Read yields the events that q selects, in order and each once. An error ends
-// it. Unless it filters by path or type, it also fails with [ErrDamaged] where a
+// it. Unless it filters by path, group or type, it also fails with [ErrDamaged] where a
 // message is missing from the middle of the log.
 func (l *Log) Read(ctx context.Context, q Query) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {

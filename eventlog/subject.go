@@ -28,6 +28,12 @@ func (l *Log) subject(e Event) string {
 	if e.Type == WriterClaimed {
 		rest = e.Role + "."
 	}
+	if e.Group != "" {
+		rest = token(e.Group) + "."
+	}
+	if e.Position != nil { // In full: commits are conditional on their subject.
+		rest += fmt.Sprint(token(e.Topic), ".", e.Partition, ".")
+	}
 	return l.subjectPrefix() + kind + "." + rest + "~"
 }
 
@@ -35,6 +41,9 @@ func (l *Log) subject(e Event) string {
 // none if that is all of them.
 func (l *Log) filters(q Query) (filters []string) {
 	rest := pathTokens(q.Path) + ">"
+	if q.Group != "" {
+		rest = token(q.Group) + ".>"
+	}
 	for _, t := range slices.Compact(slices.Sorted(slices.Values(q.Types))) {
 		if t == Gap {
 			t += ".*"
@@ -56,16 +65,16 @@ func pathTokens(path string) string {
 			break
 		}
 		name, _, _ = paths.CutNumber(name)
-		tokens.WriteString(token(name))
+		tokens.WriteString(token(name[:min(len(name), tokenBytes)]))
 		tokens.WriteByte('.')
 	}
 	return tokens.String()
 }
 
-// token escapes the start of a name. An empty one becomes "%".
+// token escapes a name. An empty one becomes "%".
 func token(name string) string {
 	var token []byte
-	for _, c := range []byte(name[:min(len(name), tokenBytes)]) {
+	for _, c := range []byte(name) {
 		if 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9' || c == '_' || c == '-' {
 			token = append(token, c)
 		} else {

@@ -32,9 +32,9 @@ func watchNode(s *suite, c Client) {
 	s.create(c, "/dir", "/dir/a-sibling", "/dir/a")
 	w.Expect("created /dir/a=/dir/a")
 	s.create(c, "/dir/a/child")
-	version := s.commit(c, set("/dir/a", "/dir/a"))[0].Version
-	if event := w.Take(); event.Type != backend.Changed || event.Node.Version != version || event.Revision != event.Node.Modified {
-		s.Errorf("got %+v; want a change to version %q", event, version)
+	result := s.commit(c, set("/dir/a", "/dir/a"))[0]
+	if event := w.Take(); event.Type != backend.Changed || event.Node.Version != result.Version || event.Revision != result.Revision || event.Revision != event.Node.Modified {
+		s.Errorf("got %+v; want a change to %+v", event, result)
 	}
 	s.commit(c, remove("/dir/a/child"), remove("/dir/a"))
 	w.Expect("deleted /dir/a")

@@ -104,7 +104,7 @@ func (s *store) attempt(ctx context.Context, l *lease, ops []backend.Op, trusted
 	results := make([]backend.Result, len(ops))
 	for i, op := range planned {
 		if results[i].Path = op.Path; op.Kind == backend.OpSet {
-			results[i].Version = version(header.ClusterId, header.Revision)
+			results[i].Version, results[i].Revision = version(header.ClusterId, header.Revision), header.Revision
 		}
 	}
 	return results, nil

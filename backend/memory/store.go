@@ -81,7 +81,7 @@ func (s *Store) commit(ops []backend.Op, owner *clientSession) ([]backend.Result
 		case backend.OpCreate:
 			s.create(op, owner)
 		case backend.OpSet:
-			results[i].Version = s.set(op)
+			results[i].Version, results[i].Revision = s.set(op), s.revision
 		case backend.OpDelete:
 			s.delete(op.Path)
 		case backend.OpCheck, backend.OpFence:

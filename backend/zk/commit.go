@@ -192,7 +192,7 @@ func (s *store) multi(ctx context.Context, c *conn, ops []backend.Op, versions [
 		case backend.OpCreate:
 			results[i].Path = paths.Rel(s.cfg.Root, responses[j].String)
 		case backend.OpSet:
-			results[i].Version = version(responses[j].Stat)
+			results[i].Version, results[i].Revision = version(responses[j].Stat), responses[j].Stat.Mzxid
 		default:
 		}
 	}

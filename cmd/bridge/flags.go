@@ -1,13 +1,18 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/urfave/cli/v3"
 
 	"github.com/watchbridge/watchbridge/eventlog"
+	"github.com/watchbridge/watchbridge/internal/logdial"
 )
 
 func logLevelFlag() cli.Flag {
@@ -34,6 +39,20 @@ func logFlags(where string) []cli.Flag {
 		&cli.StringFlag{Name: "log", Value: where, Usage: "`WHERE` the event log is: a directory, or nats://host:port", Sources: cli.EnvVars("BRIDGE_LOG")},
 		&cli.StringFlag{Name: "name", Value: eventlog.DefaultName, Usage: "`NAME` of the event log, for keeping several in one place", Sources: cli.EnvVars("BRIDGE_NAME")},
 	}
+}
+
+// openLog opens the log that those flags pick.
+func openLog(ctx context.Context, cmd *cli.Command, role logdial.Role) (*logdial.Log, error) {
+	return logdial.Open(ctx, logdial.Config{Location: cmd.String("log"), Name: cmd.String("name"), Role: role, Logger: newLogger(cmd)})
+}
+
+// choose returns what a flag's value stands for.
+func choose[T any](cmd *cli.Command, flag string, choices map[string]T) (T, error) {
+	choice, ok := choices[cmd.String(flag)]
+	if !ok {
+		return choice, fmt.Errorf("--%s must be one of %s", flag, strings.Join(slices.Sorted(maps.Keys(choices)), ", "))
+	}
+	return choice, nil
 }
 
 func jsonFlag() cli.Flag {

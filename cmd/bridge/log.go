@@ -24,6 +24,7 @@ func logCommand() *cli.Command {
 		Description: "It works whether or not the daemon is running.",
 		Flags: append(logFlags(defaultLog),
 			&cli.StringFlag{Name: "path", Usage: "only events at or beneath `PATH`, which is relative to the source's root"},
+			&cli.StringFlag{Name: "group", Usage: "only the commits, rebalances and gaps of `GROUP`"},
 			&cli.StringSliceFlag{Name: "type", Usage: "only events of `TYPE`, such as node.deleted, or node for all three"},
 			&cli.StringFlag{Name: "since", Usage: "only events since `TIME`: an age such as 15m, a local date and time, or RFC 3339"},
 			&cli.Uint64Flag{Name: "from", Usage: "start at position `SEQ`", HideDefault: true},
@@ -39,7 +40,7 @@ func printLog(ctx context.Context, cmd *cli.Command) error {
 	if err != nil {
 		return err
 	}
-	log, err := logdial.Open(ctx, logdial.Config{Location: cmd.String("log"), Name: cmd.String("name"), Logger: newLogger(cmd)})
+	log, err := openLog(ctx, cmd, logdial.Reader)
 	if err != nil {
 		return err
 	}
@@ -71,7 +72,7 @@ func logQuery(cmd *cli.Command) (q eventlog.Query, err error) {
 	if err := arguments(cmd, 0, 0); err != nil {
 		return q, err
 	}
-	q.From, q.Follow = cmd.Uint64("from"), cmd.Bool("follow")
+	q.From, q.Follow, q.Group = cmd.Uint64("from"), cmd.Bool("follow"), cmd.String("group")
 	if path := cmd.String("path"); path != "" {
 		q.Path = "/" + strings.TrimPrefix(strings.TrimSuffix(path, "/"), "/")
 		if err := backend.ValidatePath(q.Path); err != nil {

@@ -36,24 +36,38 @@ func newApp() *cli.Command {
    etcd://host1:2379,host2:2379/root
 
 "bridge demo" shows a mirror at work, on servers of its own.`,
-		Commands:              []*cli.Command{demoCommand(), runCommand(), logCommand(), watchCommand(), lsCommand(), getCommand(), putCommand(), rmCommand(), versionCommand()},
+		Commands:              []*cli.Command{demoCommand(), runCommand(), logCommand(), watchCommand(), consumeCommand(), groupsCommand(), lsCommand(), getCommand(), putCommand(), rmCommand(), versionCommand()},
 		Flags:                 []cli.Flag{logLevelFlag()},
 		Version:               version(),
 		EnableShellCompletion: true,
 		ExitErrHandler:        func(context.Context, *cli.Command, error) {}, // main sets the status.
-		Action: func(_ context.Context, cmd *cli.Command) error {
-			if cmd.Args().Present() {
-				return fmt.Errorf("there is no command %q; see `bridge --help`", cmd.Args().First())
-			}
-			return cli.ShowRootCommandHelp(cmd)
-		},
 	}
-	for _, cmd := range append(app.Commands, app) {
-		cmd.DisableSliceFlagSeparator = true // Names may hold commas.
-		cmd.HideHelpCommand = cmd != app     // "help" may be a value.
-		cmd.OnUsageError = func(_ context.Context, cmd *cli.Command, err error, _ bool) error {
-			return fmt.Errorf("%w; see `%s --help`", err, cmd.FullName())
-		}
-	}
+	adjust(app)
+	app.HideHelpCommand = false
 	return app
+}
+
+// adjust gives a command and those beneath it the manners that all share.
+func adjust(cmd *cli.Command) {
+	cmd.DisableSliceFlagSeparator = true // Names may hold commas.
+	cmd.HideHelpCommand = true           // "help" may be a value.
+	cmd.OnUsageError = func(_ context.Context, cmd *cli.Command, err error, _ bool) error {
+		return fmt.Errorf("%w; see `%s --help`", err, cmd.FullName())
+	}
+	if cmd.Action == nil {
+		cmd.Action = showHelp
+	}
+	for _, sub := range cmd.Commands {
+		adjust(sub)
+	}
+}
+
+func showHelp(_ context.Context, cmd *cli.Command) error {
+	switch {
+	case cmd.Args().Present():
+		return fmt.Errorf("there is no command %q; see `%s --help`", cmd.Args().First(), cmd.FullName())
+	case cmd == cmd.Root():
+		return cli.ShowRootCommandHelp(cmd)
+	}
+	return cli.ShowSubcommandHelp(cmd)
 }

@@ -56,10 +56,14 @@ func newNodeJSON(path string, node backend.Node) nodeJSON {
 	if !utf8.ValidString(path) {
 		j.PathBase64 = []byte(path)
 	}
-	if !utf8.Valid(node.Value) {
-		j.ValueBase64 = node.Value
-	} else if node.Value != nil {
-		j.Value = new(string(node.Value))
-	}
+	j.Value, j.ValueBase64 = textOrBytes(node.Value)
 	return j
+}
+
+// textOrBytes returns a value in the one of its two forms that JSON can hold.
+func textOrBytes(value []byte) (*string, []byte) {
+	if value == nil || !utf8.Valid(value) {
+		return nil, value
+	}
+	return new(string(value)), nil
 }

@@ -51,7 +51,7 @@ func TestMistakesGetOneClearLine(t *testing.T) {
 		{`NATS at ` + dead + `: .*no servers available`, "run " + zk + " --log nats://user:hunter2@" + dead},
 		{`NATS 2.9.10, and the log needs 2.12`, "run " + zk + " --log nats://" + oldNATS(t)},
 		{`that looks like a server`, "run " + zk + " --log " + dead},
-		{`bad log URL`, "run " + zk + " --log http://" + dead},
+		{`bad NATS URL`, "run " + zk + " --log http://" + dead},
 		{`the source has no node "/t\d+/missing"`, "run " + zk + "/missing " + etcd},
 		{`the source has no node "/t\d+/missing"`, "run " + etcd + "/missing " + zk},
 		{`source and target overlap`, "run " + zk + " " + zk + "/copy"},

@@ -73,7 +73,7 @@ func TestRecordWithoutATarget(t *testing.T) {
 		shows := func(text string) {
 			follower.await(func() error { return contains(follower.stdout.String(), text) })
 		}
-		shows("node.created     /a  1\n")
+		shows("node.created      /a  1\n")
 
 		// The follower takes the log over from the daemon, and hands it back.
 		daemon.kill()
@@ -82,7 +82,7 @@ func TestRecordWithoutATarget(t *testing.T) {
 			t.Errorf("with no daemon, the log shows %+v", events)
 		}
 		bridge(t, "run", m.sourceURL, "--log", m.log, "--listen", "127.0.0.1:0").ready()
-		shows(`node.changed     /a  "\x1b[2J"` + "\n")
+		shows(`node.changed      /a  "\x1b[2J"` + "\n")
 		follower.stop()
 		if lines := strings.Count(follower.stdout.String(), "\n"); lines != 2 {
 			t.Errorf("the follower printed %d lines", lines)

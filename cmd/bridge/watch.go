@@ -44,7 +44,7 @@ func watch(ctx context.Context, cmd *cli.Command) error {
 		if cfg.Store = store; cmd.String("log") == "" {
 			return observe.Run(ctx, cfg)
 		}
-		log, err := logdial.Open(ctx, logdial.Config{Location: cmd.String("log"), Name: cmd.String("name"), Role: logdial.Writer, Logger: p.logger})
+		log, err := openLog(ctx, cmd, logdial.Writer)
 		if err != nil {
 			return err
 		}

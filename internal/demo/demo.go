@@ -46,7 +46,7 @@ func Run(ctx context.Context, cfg Config) (err error) {
 			cleanup()
 		}
 	}()
-	for _, step := range []func(context.Context) error{d.startServers, d.seed, d.mirrorLive, d.showEvents, d.restart, d.verify, d.linger} {
+	for _, step := range []func(context.Context) error{d.startServers, d.seed, d.mirrorLive, d.showEvents, d.consumeInGroup, d.restart, d.verify, d.linger} {
 		if err := step(ctx); err != nil {
 			return fmt.Errorf("demo: %w", err)
 		}

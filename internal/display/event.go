@@ -11,7 +11,11 @@ const timeLayout = "2006-01-02T15:04:05.000Z07:00"
 
 // Event returns an event of the log as one line.
 func Event(e eventlog.Event) string {
-	return fmt.Sprintf("%6d  %s  %-15s  %s", e.Seq, e.Time.Format(timeLayout), Name(string(e.Type)), strings.Join(details(e), "  "))
+	return fmt.Sprintf("%6d  %s  %-16s  %s", e.Seq, e.Time.Format(timeLayout), Name(string(e.Type)), strings.Join(details(e), "  "))
+}
+
+func partitions(byTopic map[string][]int32) string {
+	return strings.TrimSuffix(strings.TrimPrefix(fmt.Sprint(byTopic), "map["), "]")
 }
 
 func details(e eventlog.Event) (parts []string) {
@@ -24,6 +28,13 @@ func details(e eventlog.Event) (parts []string) {
 	if len(e.Value) > 0 {
 		parts = append(parts, Value(e.Value))
 	}
+	add(e.Group != "", "%s", e.Group)
+	if e.Position != nil {
+		add(true, "%s/%d at %d", e.Topic, e.Partition, e.Offset)
+	}
+	add(e.Assigned != nil, "assigned %s", partitions(e.Assigned))
+	add(e.Revoked != nil, "revoked %s", partitions(e.Revoked))
+	add(e.Lost != nil, "lost %s", partitions(e.Lost))
 	add(e.Trigger != "", "%s", e.Trigger)
 	add(e.State != "", "%s %s", e.Session, e.State)
 	add(e.Watch != "", "(%s watch on %s)", e.Watch, e.WatchPath)

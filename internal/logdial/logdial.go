@@ -57,7 +57,7 @@ func Open(ctx context.Context, cfg Config) (_ *Log, err error) {
 	logger := logging.Named(cfg.Logger, "nats")
 	var where string
 	if location := strings.TrimSpace(cfg.Location); strings.Contains(location, "://") {
-		where, err = l.connect(location, logger)
+		l.conn, where, err = Connect(location, logger)
 	} else {
 		where, err = fmt.Sprintf("log directory %q", cfg.Location), l.embed(ctx, cfg, logger)
 	}
@@ -87,8 +87,9 @@ func options(logger hclog.Logger) []nats.Option {
 	}
 }
 
-// connect returns where it connected to, without credentials.
-func (l *Log) connect(location string, logger hclog.Logger) (where string, _ error) {
+// Connect connects to nats://host:port, with any more hosts after commas. It also
+// says where that is, for an error and without credentials.
+func Connect(location string, logger hclog.Logger) (_ *nats.Conn, where string, _ error) {
 	var urls, hosts []string
 	var user *url.Userinfo
 	for server := range strings.SplitSeq(location, ",") {
@@ -97,21 +98,20 @@ func (l *Log) connect(location string, logger hclog.Logger) (where string, _ err
 		}
 		u, err := url.Parse(server)
 		if err != nil || u.Scheme != "nats" || strings.Trim(u.Path, "/") != "" || u.RawQuery != "" {
-			return "bad log URL", errors.New("it must be nats://host:port, with any more hosts after commas")
+			return nil, "bad NATS URL", errors.New("it must be nats://host:port, with any more hosts after commas")
 		}
 		host, err := address.Normalize([]string{u.Host}, "4222")
 		if err != nil {
-			return "bad log URL", err
+			return nil, "bad NATS URL", err
 		}
 		if u.User != nil {
 			user = u.User
 		}
 		urls, hosts = append(urls, (&url.URL{Scheme: u.Scheme, User: user, Host: host[0]}).String()), append(hosts, host[0])
 	}
-	var err error
 	timeout := nats.Timeout(min(2*time.Second, 4*time.Second/time.Duration(len(urls))))
-	l.conn, err = nats.Connect(strings.Join(urls, ","), append(options(logger), timeout)...)
-	return "NATS at " + strings.Join(hosts, ","), err
+	conn, err := nats.Connect(strings.Join(urls, ","), append(options(logger), timeout)...)
+	return conn, "NATS at " + strings.Join(hosts, ","), err
 }
 
 func (l *Log) embed(ctx context.Context, cfg Config, logger hclog.Logger) (err error) {

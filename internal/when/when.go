@@ -3,6 +3,7 @@ package when
 
 import (
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -31,4 +32,20 @@ func Parse(text string, now time.Time) (time.Time, error) {
 		}
 	}
 	return time.Time{}, fmt.Errorf(`%q is not a time: give an age such as 15m or 2d, a local time such as "2026-03-01 22:30", or RFC 3339`, text)
+}
+
+var isoDuration = regexp.MustCompile(`^P(?:(\d{1,5})D)?(?:T((?:\d+H)?(?:\d+M)?(?:[\d.]+S)?))?$`)
+
+// Duration reads a length of time such as "1h30m", or "PT1H30M" as Kafka has it.
+func Duration(text string) (time.Duration, error) {
+	plain := text
+	if m := isoDuration.FindStringSubmatch(strings.ToUpper(text)); m != nil && m[1]+m[2] != "" {
+		days, _ := strconv.Atoi(m[1])
+		plain = fmt.Sprint(days*24, "h", strings.ToLower(m[2]))
+	}
+	d, err := time.ParseDuration(plain)
+	if err != nil || d < 0 {
+		return 0, fmt.Errorf("%q is not a length of time such as 1h30m or PT1H30M", text)
+	}
+	return d, nil
 }

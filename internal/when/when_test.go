@@ -5,6 +5,14 @@ import (
 	"time"
 )
 
+func TestDuration(t *testing.T) {
+	for text, want := range map[string]string{"90m": "1h30m0s", "PT1H30M": "1h30m0s", "p2dT0.5s": "48h0m0.5s", "P": "", "P1Y": "", "-1h": "", "5": ""} {
+		if got, err := Duration(text); (err != nil) != (want == "") || err == nil && got.String() != want {
+			t.Errorf("%q: got %v, %v; want %q", text, got, err, want)
+		}
+	}
+}
+
 func TestParse(t *testing.T) {
 	now := time.Date(2026, 3, 2, 12, 0, 0, 0, time.FixedZone("", 3600))
 	for text, want := range map[string]string{

@@ -1,0 +1,151 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/watchbridge/watchbridge/consumer"
+	"github.com/watchbridge/watchbridge/internal/display"
+)
+
+func consumeCommand() *cli.Command {
+	return &cli.Command{
+		Name: "consume", Usage: "print messages, as a member of a consumer group in a store", ArgsUsage: "STORE",
+		Description: "It prints one value a line. Commits are recorded in the event log, unless --log is empty.",
+		Flags: slices.Concat([]cli.Flag{
+			groupFlag(), fromFlag(),
+			&cli.StringSliceFlag{Name: "topic", Usage: "`TOPIC` to consume, or several with commas"},
+			&cli.StringFlag{Name: "include", Usage: "consume the topics whose whole name matches `REGEXP`"},
+			&cli.BoolFlag{Name: "from-beginning", Usage: "where there is no offset, or it is out of range, start at the earliest message and not the latest"},
+			&cli.Uint64Flag{Name: "max-messages", Usage: "exit after `N` messages", HideDefault: true},
+			&cli.StringFlag{Name: "consumer-id", Usage: "be the member GROUP_`ID`", Sources: cli.EnvVars("BRIDGE_CONSUMER_ID")},
+			&cli.DurationFlag{Name: "commit-interval", Value: time.Minute, Usage: "how often to commit", Sources: cli.EnvVars("BRIDGE_COMMIT_INTERVAL")},
+			&cli.StringFlag{Name: "assignor", Value: "range", Usage: "range, roundrobin or sticky; the same for all members", Sources: cli.EnvVars("BRIDGE_ASSIGNOR")},
+			&cli.IntFlag{Name: "streams", Value: 1, Usage: "take the share of `N` consumers", Sources: cli.EnvVars("BRIDGE_STREAMS")},
+			&cli.BoolFlag{Name: "keys", Usage: "print each key and a tab before its value"},
+			jsonFlag(),
+		}, groupLogFlags()),
+		Action: consume,
+	}
+}
+
+func consume(ctx context.Context, cmd *cli.Command) error {
+	cfg, err := consumerConfig(cmd)
+	if err != nil {
+		return err
+	}
+	return withGroup(ctx, cmd, 1, func(g consumer.Group) error {
+		return withSource(ctx, cmd, func(source consumer.Source) error {
+			return withGroupLog(ctx, cmd, g, func(g consumer.Group) error {
+				cfg.Group, cfg.Source = g, source
+				return printMessages(ctx, cmd, cfg)
+			})
+		})
+	})
+}
+
+func consumerConfig(cmd *cli.Command) (cfg consumer.Config, err error) {
+	cfg = consumer.Config{
+		ID: cmd.String("consumer-id"), Pattern: cmd.String("include"), Streams: cmd.Int("streams"), CommitInterval: cmd.Duration("commit-interval"), Logger: newLogger(cmd),
+		Topics: strings.FieldsFunc(strings.Join(cmd.StringSlice("topic"), ","), func(r rune) bool { return r == ',' || r == ' ' }),
+	}
+	if cmd.Bool("from-beginning") {
+		cfg.Reset = consumer.ResetEarliest
+	}
+	switch {
+	case (len(cfg.Topics) == 0) == (cfg.Pattern == ""):
+		err = errors.New("give --topic or --include, and not both")
+	case cmd.IsSet("max-messages") && cmd.Uint64("max-messages") == 0, cfg.CommitInterval <= 0, cfg.Streams <= 0:
+		err = errors.New("--max-messages, --commit-interval and --streams must be above zero")
+	default:
+		cfg.Assignor, err = choose(cmd, "assignor", map[string]consumer.Assignor{"range": consumer.Range, "roundrobin": consumer.RoundRobin, "sticky": consumer.Sticky})
+	}
+	return cfg, cmp.Or(require(cmd, "group", "from"), err)
+}
+
+func printMessages(ctx context.Context, cmd *cli.Command, cfg consumer.Config) error {
+	connector, err := consumer.New(ctx, cfg)
+	if err != nil {
+		return err
+	}
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	var mu sync.Mutex
+	printed, most, printMessage := uint64(0), cmd.Uint64("max-messages"), messagePrinter(cmd)
+	err = connector.Run(ctx, func(handling context.Context, m consumer.Message) error {
+		mu.Lock()
+		defer mu.Unlock()
+		if most > 0 && printed == most {
+			<-handling.Done() // It is the next member's to print.
+			return handling.Err()
+		}
+		if err := printMessage(m); err != nil {
+			return err
+		}
+		if printed++; printed == most {
+			stop()
+		}
+		return nil
+	})
+	cfg.Logger.Info("left the group", "messages", printed)
+	return err
+}
+
+type messageJSON struct {
+	Topic       string    `json:"topic"`
+	Partition   int32     `json:"partition"`
+	Offset      int64     `json:"offset"`
+	Time        time.Time `json:"time"`
+	Key         *string   `json:"key,omitempty"`
+	KeyBase64   []byte    `json:"key_base64,omitempty"`
+	Value       *string   `json:"value,omitempty"`
+	ValueBase64 []byte    `json:"value_base64,omitempty"`
+}
+
+// messagePrinter does not buffer, so that nothing unwritten is ever committed.
+func messagePrinter(cmd *cli.Command) func(consumer.Message) error {
+	out, asJSON, keys := cmd.Root().Writer, cmd.Bool("json"), cmd.Bool("keys")
+	terminal := isTerminal(out)
+	text := func(b []byte) string {
+		switch {
+		case b == nil:
+			return "null" // as Kafka's console consumer does
+		case terminal:
+			return display.Text(string(b))
+		}
+		return string(b)
+	}
+	return func(m consumer.Message) error {
+		if asJSON {
+			j := messageJSON{Topic: m.Topic, Partition: m.Partition, Offset: m.Offset, Time: m.Time.UTC()}
+			j.Key, j.KeyBase64 = textOrBytes(m.Key)
+			j.Value, j.ValueBase64 = textOrBytes(m.Value)
+			return display.JSON(out, j)
+		}
+		line := text(m.Value) + "\n"
+		if keys {
+			line = text(m.Key) + "\t" + line
+		}
+		_, err := io.WriteString(out, line)
+		return err
+	}
+}
+
+// require checks that flags were given.
+func require(cmd *cli.Command, flags ...string) error {
+	for _, flag := range flags {
+		if cmd.String(flag) == "" {
+			return fmt.Errorf("--%s is required; see `%s --help`", flag, cmd.FullName())
+		}
+	}
+	return nil
+}

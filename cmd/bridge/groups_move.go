@@ -1,0 +1,191 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/watchbridge/watchbridge/consumer"
+	"github.com/watchbridge/watchbridge/consumer/kafka"
+	"github.com/watchbridge/watchbridge/internal/groups"
+	"github.com/watchbridge/watchbridge/internal/logdial"
+	"github.com/watchbridge/watchbridge/internal/sourcedial"
+)
+
+func kafkaGroupFlag() cli.Flag {
+	return &cli.StringFlag{Name: "kafka-group", Usage: "the `GROUP` in Kafka, if it is not named like --group"}
+}
+
+func exportCommand() *cli.Command {
+	return &cli.Command{
+		Name: "export", Usage: "write offsets to a file, or to a group that Kafka manages", ArgsUsage: "STORE [FILE]",
+		Description: "Without --group it writes every group, and without FILE to standard output.",
+		Flags: append([]cli.Flag{
+			groupFlag(),
+			&cli.StringFlag{Name: "format", Value: "csv", Usage: "csv as kafka-consumer-groups has it, or zk as ExportZkOffsets"},
+			&cli.BoolFlag{Name: "from-log", Usage: "rebuild the group's offsets from the event log, instead of reading the store's"},
+			&cli.StringFlag{Name: "to", Usage: "commit them in Kafka at `URL` instead"},
+			kafkaGroupFlag(), dryRunFlag(),
+		}, logFlags(defaultLog)...),
+		Action: exportOffsets,
+	}
+}
+
+func importCommand() *cli.Command {
+	return &cli.Command{
+		Name: "import", Usage: "set offsets from a file, or from a group that Kafka manages", ArgsUsage: "STORE [FILE]",
+		Description: "It reads both of export's formats, and standard input without FILE. The groups must not be live.",
+		Flags: append([]cli.Flag{
+			groupFlag(),
+			&cli.StringFlag{Name: "from", Usage: "read them from Kafka at `URL` instead"},
+			kafkaGroupFlag(), dryRunFlag(), jsonFlag(),
+		}, groupLogFlags()...),
+		Action: importOffsets,
+	}
+}
+
+// withKafkaGroup runs f on the Kafka that a flag names, and on the group there.
+func withKafkaGroup(ctx context.Context, cmd *cli.Command, flag string, f func(*kafka.Source, string) error) error {
+	if err := cmp.Or(require(cmd, "group"), arguments(cmd, 1, 1)); err != nil {
+		return fmt.Errorf("with --%s: %w", flag, err)
+	}
+	source, err := sourcedial.OpenKafka(ctx, cmd.String(flag), newLogger(cmd))
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	return f(source, cmp.Or(cmd.String("kafka-group"), cmd.String("group")))
+}
+
+func exportOffsets(ctx context.Context, cmd *cli.Command) error {
+	format, err := choose(cmd, "format", map[string]groups.Format{"csv": groups.CSV, "zk": groups.ZK})
+	if err != nil {
+		return err
+	}
+	return withGroup(ctx, cmd, 2, func(g consumer.Group) error {
+		byGroup, err := offsetsToExport(ctx, cmd, g)
+		if err == nil && cmd.IsSet("to") {
+			err = withKafkaGroup(ctx, cmd, "to", func(source *kafka.Source, name string) error {
+				// The offsets of a live group would be out of date at once.
+				if err := g.CheckIdle(ctx); err != nil || cmd.Bool("dry-run") {
+					return err
+				}
+				return source.SetGroupOffsets(ctx, name, byGroup[g.Name])
+			})
+		}
+		var text bytes.Buffer
+		if err = cmp.Or(err, groups.Write(&text, format, byGroup, g.Name == "")); err != nil {
+			return err
+		}
+		if file := cmd.Args().Get(1); file != "" && file != "-" && !cmd.Bool("dry-run") {
+			return os.WriteFile(file, text.Bytes(), 0o666)
+		}
+		_, err = text.WriteTo(cmd.Root().Writer)
+		return err
+	})
+}
+
+func offsetsToExport(ctx context.Context, cmd *cli.Command, g consumer.Group) (map[string]consumer.Offsets, error) {
+	byGroup := map[string]consumer.Offsets{}
+	if !cmd.Bool("from-log") {
+		return byGroup, eachGroup(ctx, g, func(g consumer.Group) (err error) {
+			byGroup[g.Name], err = groups.Committed(ctx, g)
+			return err
+		})
+	}
+	if err := require(cmd, "group"); err != nil {
+		return nil, err
+	}
+	log, err := openLog(ctx, cmd, logdial.Reader)
+	if err != nil {
+		return nil, err
+	}
+	defer log.Close()
+	g.Log = log.Log
+	if byGroup[g.Name], err = g.LoggedOffsets(ctx); err == nil && len(byGroup[g.Name]) == 0 {
+		err = fmt.Errorf("the log has no commits of the group %q", g.Name)
+	}
+	return byGroup, err
+}
+
+func importOffsets(ctx context.Context, cmd *cli.Command) error {
+	return withGroup(ctx, cmd, 2, func(g consumer.Group) (err error) {
+		byGroup := map[string]consumer.Offsets{}
+		if cmd.IsSet("from") {
+			err = withKafkaGroup(ctx, cmd, "from", func(source *kafka.Source, name string) (err error) {
+				if byGroup[g.Name], err = source.GroupOffsets(ctx, name); err == nil && len(byGroup[g.Name]) == 0 {
+					err = fmt.Errorf("the group %q has no offsets in Kafka", name)
+				}
+				return err
+			})
+		} else {
+			byGroup, err = readOffsets(cmd, cmd.Args().Get(1))
+		}
+		if err != nil {
+			return err
+		}
+		return setOffsets(ctx, cmd, g, byGroup, "import", true)
+	})
+}
+
+func readOffsets(cmd *cli.Command, file string) (map[string]consumer.Offsets, error) {
+	name, in := "standard input", cmd.Root().Reader
+	if file != "" && file != "-" {
+		opened, err := os.Open(file)
+		if err != nil {
+			return nil, err
+		}
+		defer opened.Close()
+		name, in = file, opened
+	}
+	byGroup, err := groups.Read(in, cmd.String("group"))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w; nothing was written", name, err)
+	}
+	return byGroup, nil
+}
+
+// setOffsets checks every group, sets their offsets if execute is set and this is
+// no dry run, and shows them.
+func setOffsets(ctx context.Context, cmd *cli.Command, g consumer.Group, byGroup map[string]consumer.Offsets, reason string, execute bool) error {
+	names, t := slices.Sorted(maps.Keys(byGroup)), newTable(cmd, "GROUP TOPIC PARTITION OFFSET NEW-OFFSET")
+	for _, g.Name = range names {
+		stored, err := groups.Stored(ctx, g)
+		if err = cmp.Or(err, g.CheckIdle(ctx)); err != nil {
+			return err
+		}
+		for _, tp := range groups.Sorted(byGroup[g.Name]) {
+			row := struct {
+				groups.Row
+				New int64 `json:"new_offset"`
+			}{groups.Row{Group: g.Name, Topic: tp.Topic, Partition: tp.Partition}, byGroup[g.Name][tp]}
+			if old, ok := stored[tp]; ok && old >= 0 {
+				row.Offset = &old
+			}
+			t.row(row, g.Name, tp.Topic, tp.Partition, row.Offset, row.New)
+		}
+	}
+	if !execute || cmd.Bool("dry-run") {
+		defer newLogger(cmd).Info("nothing was written" + map[bool]string{false: "; add --execute to carry this out"}[execute])
+		return t.out.Flush()
+	}
+	err := withGroupLog(ctx, cmd, g, func(g consumer.Group) (err error) {
+		for _, g.Name = range names {
+			if failure := g.SetOffsets(ctx, byGroup[g.Name], reason); failure != nil {
+				err = errors.Join(err, fmt.Errorf("group %s: %w", g.Name, failure))
+			}
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return t.out.Flush()
+}

@@ -1,0 +1,157 @@
+package main
+
+import (
+	"crypto/tls"
+	"encoding/pem"
+	"fmt"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl/scram"
+
+	"github.com/watchbridge/watchbridge/eventlog"
+	"github.com/watchbridge/watchbridge/internal/testenv"
+)
+
+// shop is the group "g" in a store, with a log, and a Kafka.
+type shop struct {
+	*testenv.Kafka
+	t     *testing.T
+	store testenv.Tree
+	log   string
+}
+
+func newShop(t *testing.T, store testenv.Tree, k *testenv.Kafka) *shop {
+	t.Helper()
+	return &shop{Kafka: k, t: t, store: store, log: t.TempDir()}
+}
+
+// command expands STORE and KAFKA in a command line, and gives it the log.
+func (s *shop) command(line string) *process {
+	s.t.Helper()
+	p := command(s.t, strings.Fields(strings.NewReplacer("STORE", s.store.URL(), "KAFKA", "kafka://"+s.Address).Replace(line))...)
+	p.cmd.Env = append(p.cmd.Env, "BRIDGE_LOG="+s.log)
+	return p
+}
+
+func (s *shop) run(line string) *process { return s.command(line).start() }
+
+// prints checks a command's lines, apart from the width of spaces.
+func (s *shop) prints(line string, want ...string) {
+	s.t.Helper()
+	var got []string
+	for line := range strings.Lines(s.run(line).succeeds()) {
+		got = append(got, strings.Join(strings.Fields(line), " "))
+	}
+	if !slices.Equal(got, want) {
+		s.t.Fatalf("%s printed %q; want %q", line, got, want)
+	}
+}
+
+func (s *shop) events(flags ...string) []eventlog.Event {
+	return (&mirror{tb: s.t, log: s.log}).events(flags...)
+}
+
+func onEachShop(t *testing.T, test func(t *testing.T, s *shop)) {
+	t.Parallel()
+	eachStore(t, func(t *testing.T, kind testenv.Kind) {
+		k, _ := testenv.FakeKafka(t)
+		k.CreateTopic("t", 2, nil)
+		test(t, newShop(t, testenv.NewTree(t, kind), k))
+	})
+}
+
+func TestConsume(t *testing.T) {
+	onEachShop(t, func(t *testing.T, s *shop) {
+		const consume = "consume STORE --from KAFKA --group g "
+		s.Produce("t", 6, 0)
+		s.prints(consume+"--topic t --from-beginning --max-messages 2", "t-0:0", "t-0:1")
+		s.prints(consume+"--include t.* --from-beginning --max-messages 1 --keys", "k t-0:2")
+		testenv.Must(t, contains(s.run(consume+"--topic t --max-messages 1 --json").succeeds(), `"key":"k","value":"t-0:3"}`))
+
+		var trim kadm.Offsets
+		trim.AddOffset("t", 0, 5, -1)
+		_, err := s.Admin.DeleteRecords(t.Context(), trim)
+		testenv.Must(t, err)
+		member := s.run(consume + "--topic t --from-beginning --consumer-id one --commit-interval 50ms")
+		member.shows("", "t-0:5")
+		if gaps := s.events("--group", "g", "--type", "gap"); len(gaps) != 1 || gaps[0].Cause != eventlog.Unconsumed || gaps[0].Offset != 4 || gaps[0].Skipped != 1 {
+			t.Errorf("the log has the gaps %+v", gaps)
+		}
+		member.await(func() error { return contains(s.run("groups export STORE").succeeds(), "g,t,0,6\ng,t,1,0\n") })
+		s.prints("groups list STORE", "GROUP MEMBERS", "g 1")
+		s.prints("groups describe STORE --from KAFKA", "GROUP TOPIC PARTITION OFFSET END LAG OWNER", "g t 0 6 6 0 g_one-0", "g t 1 0 0 0 g_one-0")
+		s.run("groups reset STORE --from KAFKA --group g --all-topics --to-earliest --execute").fails("the group is live: g has the members g_one")
+		s.run(consume + "--topic t --assignor sticky").fails("disagree on the assignor")
+		s.run(consume + "--topic t --name other").fails(`belongs to another log, named "default".*--move-log`)
+		member.stop()
+		s.prints("groups export STORE --group g --from-log --format zk", "/consumers/g/offsets/t/0:6", "/consumers/g/offsets/t/1:0")
+	})
+}
+
+func TestResetAndMoveOffsets(t *testing.T) {
+	onEachShop(t, func(t *testing.T, s *shop) {
+		const reset, heading = "groups reset STORE --from KAFKA --group g ", "GROUP TOPIC PARTITION OFFSET NEW-OFFSET"
+		for _, age := range []time.Duration{3 * time.Hour, 2 * time.Hour, time.Minute} {
+			testenv.Must(t, s.Client.ProduceSync(t.Context(), &kgo.Record{Topic: "t", Timestamp: time.Now().Add(-age)}).FirstErr())
+		}
+		s.run(reset + "--topic t --shift-by 1").fails("t-0 has no offset to shift")
+		s.prints(reset+"--topic t --to-offset 1 --execute", heading, "g t 0 - 1", "g t 1 - 0")
+		for mode, want := range map[string]int{
+			"--to-earliest": 0, "--to-latest": 3, "--to-current": 1, "--shift-by -9": 0, "--by-duration PT1H": 2,
+			"--to-datetime " + time.Now().UTC().Add(-150*time.Minute).Format("2006-01-02T15:04:05.000"): 1,
+		} {
+			s.prints(reset+"--topic t:0 "+mode, heading, fmt.Sprint("g t 0 1 ", want))
+		}
+
+		file := filepath.Join(t.TempDir(), "offsets.csv")
+		testenv.Must(t, os.WriteFile(file, []byte("t,0,2\r\nt,1,x\r\n"), 0o600))
+		s.run("groups import STORE --group g " + file).fails(`offsets.csv: line 2: the offset "x".*nothing was written`)
+		s.prints("groups export STORE --group g " + file)
+		s.prints("groups import STORE --group copy "+file, heading, "copy t 0 - 1", "copy t 1 - 0")
+		s.prints(reset+"--all-topics --to-latest --execute", heading, "g t 0 1 3", "g t 1 0 0")
+		s.prints("groups export STORE --group g --to KAFKA --kafka-group native", "t,0,3", "t,1,0")
+		s.prints(reset+"--from-file "+file+" --execute", heading, "g t 0 3 1", "g t 1 0 0")
+		s.prints("groups import STORE --group g --from KAFKA --kafka-group native", heading, "g t 0 1 3", "g t 1 0 0")
+		var logged []string
+		for _, e := range s.events("--group", "g") {
+			logged = append(logged, fmt.Sprint(e.Partition, "@", e.Offset, " ", e.Reason))
+		}
+		if slices.Sort(logged); fmt.Sprint(logged) != "[0@1 reset --from-file 0@1 reset --to-offset 0@3 import 0@3 reset --to-latest 1@0 reset --to-offset]" {
+			t.Errorf("the log has %q", logged)
+		}
+
+		s.prints("put STORE/consumers/g/offsets/t/1 oops")
+		described := s.run("groups describe STORE --group g")
+		described.fails(`the offset at "/consumers/g/offsets/t/1" is corrupt`)
+		testenv.Must(t, contains(described.stdout.String(), "g      t      0          3"))
+		s.prints(reset+"--topic t:1 --to-earliest --execute", heading, "g t 1 - 0")
+	})
+}
+
+func TestKafkaWithTLSAndSASL(t *testing.T) {
+	t.Parallel()
+	https := httptest.NewTLSServer(nil) // for its certificate, which names 127.0.0.1
+	https.Close()
+	cluster, err := kfake.NewCluster(kfake.TLS(&tls.Config{Certificates: https.TLS.Certificates}), kfake.EnableSASL(), kfake.Superuser("SCRAM-SHA-512", "me", "hunter2"), kfake.SeedTopics(1, "t"))
+	testenv.Must(t, err)
+	t.Cleanup(cluster.Close)
+	k := testenv.DialKafka(t, cluster.ListenAddrs()[0], kgo.DialTLSConfig(&tls.Config{InsecureSkipVerify: true}), kgo.SASL(scram.Auth{User: "me", Pass: "hunter2"}.AsSha512Mechanism()))
+	k.Produce("t", 1, 0)
+	s, dir := newShop(t, testenv.NewTree(t, testenv.Etcd), k), t.TempDir()
+	for name, content := range map[string][]byte{"ca": pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: https.Certificate().Raw}), "right": []byte("hunter2\r\n"), "wrong": []byte("hunter3")} {
+		testenv.Must(t, os.WriteFile(filepath.Join(dir, name), content, 0o600))
+	}
+	consume := "consume STORE --group g --topic t --from-beginning --max-messages 1 --from kafka+tls://" + k.Address + "?sasl=scram-sha-512&user=me&password-file=" + dir
+	s.prints(consume+"/right&ca-file="+dir+"/ca", "t-0:0")
+	s.run(consume + "/right").fails("certificate")
+	s.run(consume + "/wrong&ca-file=" + dir + "/ca").fails("connecting to Kafka at ")
+}

@@ -1,0 +1,141 @@
+package consumer
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/watchbridge/watchbridge/internal/logging"
+)
+
+// Config configures a [Connector]. Group, Source, and one of Topics and Pattern
+// are required.
+type Config struct {
+	Group  Group
+	Source Source
+
+	// ID makes the member's id <group>_<ID>. By default that is
+	// <group>_<host>-<millis>-<8 random hex digits>.
+	ID string
+
+	// Topics are the topics to consume. They need not exist yet.
+	Topics []string
+
+	// Pattern is a regular expression that the whole name of a topic must match.
+	// As in Kafka, a comma stands for "|" and spaces are dropped.
+	Pattern string
+
+	// Streams is the member's share of each topic: it takes part in the
+	// assignment as that many consumers. The default is one.
+	Streams int
+
+	Assignor Assignor
+	Reset    ResetPolicy
+	OnError  ErrorPolicy
+
+	// CommitInterval is how often offsets are committed. The default is a minute.
+	// They are committed too when a partition is given up, and when Run ends.
+	CommitInterval time.Duration
+
+	// ManualCommit turns all that off, leaving [Connector.Commit].
+	ManualCommit bool
+
+	// TopicInterval is how often the source is asked for new topics and
+	// partitions. The default is five seconds.
+	TopicInterval time.Duration
+
+	// FetchBytes is how much of a partition is fetched at a time, and how much
+	// may be queued before it is paused. So a partition holds about twice that,
+	// at most. The default is 1 MiB.
+	FetchBytes int
+
+	// The hooks may be nil. They are called one at a time, and may call Commit.
+	//
+	// Assigned comes before a partition's first message. Then one of the other
+	// two comes after its last: Revoked while the member still owns it, ahead of
+	// the last commit, and Lost when it does not, so that nothing can be committed.
+	Assigned, Revoked, Lost func(ctx context.Context, partitions []TopicPartition)
+
+	// Logger may be nil.
+	Logger hclog.Logger
+}
+
+// ResetPolicy says where to go on when a partition has no stored offset, or one
+// that is out of range. Passing over messages for the latter is logged as a gap.
+type ResetPolicy int
+
+const (
+	// ResetLatest goes to the end. A topic or partition that appears while the
+	// member runs starts at its beginning all the same.
+	ResetLatest ResetPolicy = iota
+	// ResetEarliest goes to the first message that is left.
+	ResetEarliest
+	// ResetError ends Run with [ErrNoOffset] or [ErrOutOfRange].
+	ResetError
+)
+
+// ErrorPolicy says what to do when a [Handler] returns an error.
+type ErrorPolicy int
+
+const (
+	// StopOnError commits up to the message, and ends Run with the error.
+	StopOnError ErrorPolicy = iota
+	// RetryOnError hands the message over again after a growing pause. The other
+	// partitions go on.
+	RetryOnError
+	// SkipOnError logs a gap and goes on to the next message.
+	SkipOnError
+)
+
+// complete fills in the defaults, and makes ID the member's whole id.
+func (c Config) complete() (Config, error) {
+	if c.ID == "" {
+		host, _ := os.Hostname() // The rest is unique without it.
+		var random [4]byte
+		_, _ = rand.Read(random[:])
+		c.ID = fmt.Sprintf("%s-%d-%x", illegalInName.ReplaceAllString(host, "-"), time.Now().UnixMilli(), random)
+	}
+	if err := c.validate(); err != nil {
+		return c, fmt.Errorf("consumer.Config.%w", err)
+	}
+	c.ID = c.Group.Name + "_" + c.ID
+	c.Streams = cmp.Or(c.Streams, 1)
+	c.CommitInterval = cmp.Or(c.CommitInterval, time.Minute)
+	c.TopicInterval = cmp.Or(c.TopicInterval, 5*time.Second)
+	c.FetchBytes = cmp.Or(c.FetchBytes, 1<<20)
+	c.Logger = logging.Named(c.Logger, "consumer")
+	return c, nil
+}
+
+func (c Config) validate() error {
+	_, patternErr := compilePattern(c.Pattern)
+	badTopic := slices.IndexFunc(c.Topics, func(topic string) bool { return CheckName(topic) != nil })
+	switch {
+	case c.Group.check() != nil:
+		return fmt.Errorf("Group: %w", c.Group.check())
+	case c.Source == nil:
+		return errors.New("Source is nil")
+	case CheckName(c.ID) != nil:
+		return fmt.Errorf("ID: %w", CheckName(c.ID))
+	case (len(c.Topics) == 0) == (c.Pattern == ""):
+		return errors.New("Topics or Pattern must be given, and not both")
+	case badTopic >= 0:
+		return fmt.Errorf("Topics: %w", CheckName(c.Topics[badTopic]))
+	case patternErr != nil:
+		return fmt.Errorf("Pattern: %w", patternErr)
+	case c.Streams < 0 || c.Streams > maxStreams:
+		return fmt.Errorf("Streams must be from 1 to %d", maxStreams)
+	case c.Assignor < Range || c.Assignor > Sticky || c.Reset < ResetLatest || c.Reset > ResetError || c.OnError < StopOnError || c.OnError > SkipOnError:
+		return errors.New("Assignor, Reset and OnError must be among their constants")
+	case c.CommitInterval < 0 || c.TopicInterval < 0 || c.FetchBytes < 0 || c.FetchBytes > 1<<30:
+		return errors.New("CommitInterval and TopicInterval must be positive, and FetchBytes from 1 to 1 GiB")
+	}
+	return nil
+}

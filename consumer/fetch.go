@@ -1,0 +1,223 @@
+package consumer
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+
+	"github.com/hashicorp/go-hclog"
+)
+
+// PartitionState is what the fetcher manager holds on a partition.
+type PartitionState struct {
+	// Consumed is the offset after the last message that was handled, and Fetched
+	// the one after the last that was fetched.
+	Consumed, Fetched int64
+
+	// QueuedBytes is the size of the messages in between. Fetching is Paused once
+	// that reaches FetchBytes.
+	QueuedBytes int
+	FetchBytes  int
+	Paused      bool
+}
+
+// fetcherManager keeps a bounded queue filled for each partition. The source's
+// own loops do the fetching, one for each broker. One goroutine makes all calls to
+// the Fetcher, so a batch always belongs to the queue that it finds.
+type fetcherManager struct {
+	fetchBytes int
+	logger     hclog.Logger
+
+	mu        sync.Mutex
+	fetcher   Fetcher
+	queues    map[TopicPartition]*queue
+	dirty     bool               // the fetcher has yet to be told of a change
+	interrupt context.CancelFunc // ends the poll that is running
+}
+
+// queue is a partition's batches, from one starting offset on.
+type queue struct {
+	TopicPartition
+	consumed *atomic.Int64
+	arrived  chan struct{}
+
+	batches []Batch
+	bytes   int
+	fetched int64
+	paused  bool // as far as the fetcher knows
+}
+
+func batchBytes(b Batch) int {
+	const overhead = 128
+	size := overhead
+	for _, m := range b.Messages {
+		size += overhead + len(m.Key) + len(m.Value)
+		for _, h := range m.Headers {
+			size += len(h.Key) + len(h.Value)
+		}
+	}
+	return size
+}
+
+// start fetches a partition from its consumed offset, into a new queue.
+func (f *fetcherManager) start(tp TopicPartition, consumed *atomic.Int64) *queue {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	q := &queue{TopicPartition: tp, consumed: consumed, fetched: consumed.Load(), arrived: make(chan struct{}, 1)}
+	f.queues[tp] = q
+	f.changed()
+	return q
+}
+
+func (f *fetcherManager) stop(q *queue) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.queues[q.TopicPartition] == q {
+		delete(f.queues, q.TopicPartition)
+		f.changed()
+	}
+}
+
+func (f *fetcherManager) changed() {
+	if f.dirty = true; f.interrupt != nil {
+		f.interrupt()
+	}
+}
+
+// peek returns a queue's first batch, which counts as queued until it is popped.
+func (f *fetcherManager) peek(q *queue) (Batch, bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if len(q.batches) == 0 {
+		return Batch{}, false
+	}
+	return q.batches[0], true
+}
+
+func (f *fetcherManager) pop(q *queue) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	q.bytes -= batchBytes(q.batches[0])
+	q.batches[0], q.batches = Batch{}, q.batches[1:]
+	if q.paused && q.bytes < f.fetchBytes {
+		f.changed()
+	}
+}
+
+func (f *fetcherManager) run(ctx context.Context, fetcher Fetcher) {
+	assigned := map[TopicPartition]*queue{}
+	for ctx.Err() == nil {
+		polling, interrupt := context.WithCancel(ctx)
+		f.mu.Lock()
+		f.fetcher, f.interrupt = fetcher, interrupt
+		var changes fetchChanges
+		if f.dirty {
+			changes, f.dirty = f.compare(assigned), false
+		}
+		f.mu.Unlock()
+		changes.tell(fetcher)
+		f.enqueue(assigned, fetcher.Poll(polling))
+		interrupt()
+	}
+}
+
+// fetchChanges are told together, since each call may restart a client's fetches.
+type fetchChanges struct {
+	unassign, pause, resume []TopicPartition
+	assign                  Offsets
+}
+
+// compare brings assigned up to date, and returns what that took.
+func (f *fetcherManager) compare(assigned map[TopicPartition]*queue) fetchChanges {
+	c := fetchChanges{assign: Offsets{}}
+	for tp, q := range assigned {
+		if f.queues[tp] != q {
+			delete(assigned, tp)
+			c.unassign = append(c.unassign, tp)
+		}
+	}
+	for tp, q := range f.queues {
+		switch full := q.bytes >= f.fetchBytes; {
+		case assigned[tp] == nil:
+			assigned[tp], c.assign[tp] = q, q.fetched
+		case full && !q.paused:
+			q.paused, c.pause = true, append(c.pause, tp)
+		case !full && q.paused:
+			q.paused, c.resume = false, append(c.resume, tp)
+		}
+	}
+	return c
+}
+
+func (c fetchChanges) tell(fetcher Fetcher) {
+	if len(c.unassign) > 0 {
+		fetcher.Unassign(c.unassign)
+	}
+	if len(c.assign) > 0 {
+		fetcher.Assign(c.assign)
+	}
+	if len(c.pause) > 0 {
+		fetcher.Pause(c.pause)
+	}
+	if len(c.resume) > 0 {
+		fetcher.Resume(c.resume)
+	}
+}
+
+func (f *fetcherManager) enqueue(assigned map[TopicPartition]*queue, batches []Batch) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, b := range batches {
+		if b.Err != nil && !errors.Is(b.Err, ErrOutOfRange) {
+			f.logger.Warn("fetching failed; trying again", "partition", b.TopicPartition, "error", b.Err)
+			b.Err = nil
+		}
+		q := assigned[b.TopicPartition]
+		if q == nil || b.Next == 0 && b.Err == nil {
+			continue
+		}
+		if q.batches, q.bytes = append(q.batches, b), q.bytes+batchBytes(b); b.Next != 0 {
+			q.fetched = b.Next
+		}
+		f.dirty = f.dirty || q.bytes >= f.fetchBytes
+		nudge(q.arrived)
+	}
+}
+
+func nudge(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+// Partitions returns the state of each partition that is being fetched.
+func (c *Connector) Partitions() map[TopicPartition]PartitionState {
+	f := &c.fetchers
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	states := map[TopicPartition]PartitionState{}
+	for tp, q := range f.queues {
+		states[tp] = PartitionState{Consumed: q.consumed.Load(), Fetched: q.fetched, QueuedBytes: q.bytes, FetchBytes: f.fetchBytes, Paused: q.paused}
+	}
+	return states
+}
+
+// Fetchers returns the partitions that each broker's fetcher serves. Those with no
+// leader at the moment are under the empty name.
+func (c *Connector) Fetchers() map[string][]TopicPartition {
+	f := &c.fetchers
+	f.mu.Lock()
+	partitions, fetcher := sorted(f.queues), f.fetcher
+	f.mu.Unlock()
+	byBroker := map[string][]TopicPartition{}
+	for _, tp := range partitions {
+		broker := ""
+		if fetcher != nil {
+			broker = fetcher.Leader(tp)
+		}
+		byBroker[broker] = append(byBroker[broker], tp)
+	}
+	return byBroker
+}

@@ -1,0 +1,200 @@
+package consumer
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/watchbridge/watchbridge/backend"
+	"github.com/watchbridge/watchbridge/eventlog"
+)
+
+// Group is a consumer group in a store.
+type Group struct {
+	Store backend.Backend
+	Name  string
+
+	// Log, if not nil, gets every commit. A group remembers its log and refuses
+	// another, or none, with [ErrOtherLog], so that its history stays in one place.
+	Log *eventlog.Log
+
+	// MoveLog makes Log the group's log, if the group is not live.
+	MoveLog bool
+}
+
+func (g Group) check() error {
+	if g.Store == nil {
+		return errors.New("it has no store")
+	}
+	return CheckName(g.Name)
+}
+
+// Groups returns the names of the groups in a store.
+func Groups(ctx context.Context, store backend.Backend) ([]string, error) {
+	return children(ctx, store, groupsPath)
+}
+
+func children(ctx context.Context, store backend.Backend, path string) ([]string, error) {
+	names, err := store.Children(ctx, path)
+	if errors.Is(err, backend.ErrNotFound) {
+		return nil, nil
+	}
+	return names, err
+}
+
+// Members returns the ids of the group's members.
+func (g Group) Members(ctx context.Context) ([]string, error) {
+	if err := g.check(); err != nil {
+		return nil, err
+	}
+	return children(ctx, g.Store, g.idsPath())
+}
+
+// Progress is what a store holds on one partition of a group.
+type Progress struct {
+	TopicPartition
+
+	// Offset is that of the next message to read, or -1 if there is none.
+	Offset int64
+
+	// Owner is the stream that has claimed the partition, if any.
+	Owner string
+
+	// Err is [ErrCorrupt] if the stored offset is no number.
+	Err error
+}
+
+// Progress returns each partition that has an offset or an owner, in order.
+func (g Group) Progress(ctx context.Context) ([]Progress, error) {
+	if err := g.check(); err != nil {
+		return nil, err
+	}
+	found := map[TopicPartition]*Progress{}
+	for _, folder := range []string{g.offsetsPath(), g.ownersPath()} {
+		for node, err := range g.Store.Walk(ctx, backend.Query{Path: folder, Scope: backend.ScopeTree}) {
+			if err != nil && !errors.Is(err, backend.ErrNotFound) {
+				return nil, err
+			}
+			tp, ok := partitionAt(folder, node.Path)
+			if ok && found[tp] == nil {
+				found[tp] = &Progress{TopicPartition: tp, Offset: noOffset}
+			}
+			if ok && folder == g.ownersPath() {
+				found[tp].Owner = string(node.Value)
+			} else if ok {
+				found[tp].Offset, found[tp].Err = parseOffset(node)
+			}
+		}
+	}
+	var list []Progress
+	for _, tp := range sorted(found) {
+		list = append(list, *found[tp])
+	}
+	return list, nil
+}
+
+// LoggedOffsets rebuilds the group's offsets from its log alone.
+func (g Group) LoggedOffsets(ctx context.Context) (Offsets, error) {
+	if g.Log == nil {
+		return nil, errors.New("the group has no log")
+	}
+	offsets := Offsets{}
+	for e, err := range g.Log.Read(ctx, eventlog.Query{From: 1, Group: g.Name, Types: []eventlog.Type{eventlog.OffsetCommitted}}) {
+		if err != nil {
+			return nil, err
+		}
+		if e.Position != nil {
+			offsets[TopicPartition{e.Topic, e.Partition}] = e.Offset
+		}
+	}
+	return offsets, nil
+}
+
+// CheckIdle returns [ErrLive] if the group has members.
+func (g Group) CheckIdle(ctx context.Context) error {
+	members, err := g.Members(ctx)
+	if err == nil && len(members) > 0 {
+		err = fmt.Errorf("%w: %s has the members %.300s; stop them first", ErrLive, g.Name, strings.Join(members, ", "))
+	}
+	return err
+}
+
+// SetOffsets commits offsets for a group that is not live, and logs them with a
+// reason. It claims all the partitions first, so a member that joins meanwhile
+// waits. If it fails after that, some may be set; calling it again is safe.
+func (g Group) SetOffsets(ctx context.Context, offsets Offsets, reason string) (err error) {
+	for tp, offset := range offsets {
+		if err := CheckName(tp.Topic); err != nil || tp.Partition < 0 || offset < 0 {
+			return errors.Join(err, fmt.Errorf("%q cannot have the offset %d", tp.String(), offset))
+		}
+	}
+	if err := g.CheckIdle(ctx); err != nil {
+		return err
+	}
+	if _, err := g.bindLog(ctx); err != nil {
+		return err
+	}
+	session, err := g.Store.Session(ctx)
+	if err != nil {
+		return err
+	}
+	l, partitions := newLedger(g, g.Name+"_admin-"+strings.ToLower(rand.Text()[:8]), session.ID()), sorted(offsets)
+	claims := make([]*claim, len(partitions))
+	defer func() {
+		err = errors.Join(err, each(partitions, func(_ int, tp TopicPartition) error { return l.release(context.WithoutCancel(ctx), tp) }))
+	}()
+	err = each(partitions, func(i int, tp TopicPartition) (err error) {
+		if claims[i], err = l.claim(ctx, tp, l.writer+"-0"); errors.Is(err, ErrNotOwner) {
+			err = fmt.Errorf("%w: %v has an owner", ErrLive, tp)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return l.commit(ctx, claims, func(c *claim) int64 { return offsets[c.TopicPartition] }, reason)
+}
+
+// binding is the record of which log a group has.
+type binding struct {
+	Format  int    `json:"v"`
+	LogID   string `json:"log_id,omitempty"`
+	LogName string `json:"log_name,omitempty"`
+}
+
+// bindLog makes sure that the group's log is g.Log. It returns a check that this
+// is still so.
+func (g Group) bindLog(ctx context.Context) (backend.Op, error) {
+	path, want := backend.Bookkeeping+"/groups/"+g.Name, binding{Format: 1}
+	if g.Log != nil {
+		want.LogID, want.LogName = g.Log.ID(), g.Log.Name()
+	}
+	value, _ := json.Marshal(want) // It has only strings and numbers.
+	for {
+		node, err := g.Store.Get(ctx, path)
+		var have binding
+		switch {
+		case errors.Is(err, backend.ErrNotFound):
+			_, err = g.Store.Commit(ctx, backend.Create(path, value, backend.Parents))
+		case err != nil:
+		case json.Unmarshal(node.Value, &have) == nil && have == want:
+			return backend.Check(path, node.Version), nil
+		case have.Format > want.Format:
+			err = fmt.Errorf("%w: its record has format %d, and this program reads up to %d", ErrOtherLog, have.Format, want.Format)
+		case have.LogID != "" && !g.MoveLog:
+			err = fmt.Errorf("%w, named %q with the id %s", ErrOtherLog, have.LogName, have.LogID)
+		default:
+			if err = g.CheckIdle(ctx); errors.Is(err, ErrLive) {
+				err = fmt.Errorf("%w, or to none, and cannot move: %w", ErrOtherLog, err)
+			} else if err == nil {
+				_, err = g.Store.Commit(ctx, backend.Set(path, value, node.Version))
+			}
+		}
+		if err != nil && !errors.Is(err, backend.ErrExists) && !errors.Is(err, backend.ErrConflict) {
+			return backend.Op{}, err
+		}
+	}
+}

@@ -1,0 +1,204 @@
+package jetstream
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/watchbridge/watchbridge/consumer"
+	"github.com/watchbridge/watchbridge/internal/retry"
+)
+
+var errSkipped = errors.New("a message went missing on the way")
+
+// fetcher runs a reader for each partition.
+type fetcher struct {
+	source     *Source
+	fetchBytes int
+	readers    map[consumer.TopicPartition]*reader
+	batches    chan consumer.Batch // unbuffered, so a reader that has ended leaves nothing
+}
+
+type reader struct {
+	*fetcher
+	tp      consumer.TopicPartition
+	next    int64
+	paused  atomic.Bool
+	resumed chan struct{}
+	stop    context.CancelFunc
+	done    chan struct{}
+}
+
+// NewFetcher implements [consumer.Source].
+func (s *Source) NewFetcher(fetchBytes int) (consumer.Fetcher, error) {
+	// The server sends no message that is larger than the request allows.
+	fetchBytes = max(fetchBytes, int(s.js.Conn().MaxPayload())+8<<10)
+	return &fetcher{source: s, fetchBytes: fetchBytes, readers: map[consumer.TopicPartition]*reader{}, batches: make(chan consumer.Batch)}, nil
+}
+
+func (f *fetcher) Assign(from consumer.Offsets) {
+	for tp, offset := range from {
+		ctx, stop := context.WithCancel(context.Background())
+		f.readers[tp] = &reader{fetcher: f, tp: tp, next: max(offset, 1), resumed: make(chan struct{}, 1), stop: stop, done: make(chan struct{})}
+		go f.readers[tp].run(ctx)
+	}
+}
+
+func (f *fetcher) Unassign(partitions []consumer.TopicPartition) {
+	for _, tp := range partitions {
+		f.readers[tp].stop()
+	}
+	for _, tp := range partitions {
+		<-f.readers[tp].done
+		delete(f.readers, tp)
+	}
+}
+
+func (f *fetcher) Pause(partitions []consumer.TopicPartition) {
+	for _, tp := range partitions {
+		f.readers[tp].paused.Store(true)
+	}
+}
+
+func (f *fetcher) Resume(partitions []consumer.TopicPartition) {
+	for _, tp := range partitions {
+		f.readers[tp].paused.Store(false)
+		select {
+		case f.readers[tp].resumed <- struct{}{}:
+		default:
+		}
+	}
+}
+
+func (f *fetcher) Poll(ctx context.Context) []consumer.Batch {
+	select {
+	case batch := <-f.batches:
+		return []consumer.Batch{batch}
+	case <-ctx.Done():
+		return nil
+	}
+}
+
+// Leader names the server that the connection is to, which relays for them all.
+func (f *fetcher) Leader(consumer.TopicPartition) string { return f.source.js.Conn().ConnectedAddr() }
+
+func (f *fetcher) Close() { f.Unassign(slices.Collect(maps.Keys(f.readers))) }
+
+func (r *reader) run(ctx context.Context) {
+	defer close(r.done)
+	for pacer := retry.Outage(); ; {
+		err := r.read(ctx)
+		if ctx.Err() != nil || r.send(ctx, consumer.Batch{Err: err}) != nil || errors.Is(err, consumer.ErrOutOfRange) || pacer.Pause(ctx) != nil {
+			return
+		}
+	}
+}
+
+func (r *reader) send(ctx context.Context, batch consumer.Batch) error {
+	batch.TopicPartition = r.tp
+	select {
+	case r.batches <- batch:
+		r.next = cmp.Or(batch.Next, r.next)
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// check is made before each fetch, as a consumer skips trimmed messages in silence.
+func (r *reader) check(ctx context.Context) (partition, error) {
+	for r.paused.Load() && ctx.Err() == nil {
+		select {
+		case <-r.resumed:
+		case <-ctx.Done():
+		}
+	}
+	p, err := r.source.look(ctx, r.tp)
+	if err == nil && (r.next < p.start || r.next > p.end) {
+		err = consumer.ErrOutOfRange
+	}
+	return p, err
+}
+
+// read reads through one consumer, until that fails.
+func (r *reader) read(ctx context.Context) error {
+	p, err := r.check(ctx)
+	if err != nil {
+		return err
+	}
+	c, remove, err := p.open(ctx, from(r.next))
+	if err != nil {
+		return err
+	}
+	defer remove()
+	for received := uint64(0); err == nil; {
+		before := received
+		if err = r.fetch(ctx, c, &received); err == nil && received == before {
+			err = r.idle(ctx, c, received, p.end)
+		}
+		if err == nil {
+			p, err = r.check(ctx)
+		}
+	}
+	return err
+}
+
+func (r *reader) fetch(ctx context.Context, c jetstream.Consumer, received *uint64) error {
+	fetched, err := c.FetchBytes(r.fetchBytes, jetstream.FetchMaxWait(time.Second))
+	if err != nil {
+		return err
+	}
+	var batch consumer.Batch
+	for messages := fetched.Messages(); ; {
+		var m jetstream.Msg
+		select {
+		case m = <-messages:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		if m == nil {
+			return fetched.Error()
+		}
+		meta, err := m.Metadata()
+		if *received++; err != nil || meta.Sequence.Consumer != *received {
+			return errSkipped
+		}
+		batch.Messages, batch.Next = append(batch.Messages, r.newMessage(m, meta)), int64(meta.Sequence.Stream)+1
+		if len(messages) == 0 {
+			if err := r.send(ctx, batch); err != nil {
+				return err
+			}
+			batch = consumer.Batch{}
+		}
+	}
+}
+
+// idle moves a quiet partition past the messages of the others. Otherwise their
+// trimming would put its offset out of range.
+func (r *reader) idle(ctx context.Context, c jetstream.Consumer, received uint64, end int64) error {
+	switch info, err := c.Info(ctx); {
+	case err != nil:
+		return err
+	case info.Delivered.Consumer != received:
+		return errSkipped
+	case info.NumPending == 0 && end > r.next:
+		return r.send(ctx, consumer.Batch{Next: end})
+	}
+	return nil
+}
+
+func (r *reader) newMessage(m jetstream.Msg, meta *jetstream.MsgMetadata) consumer.Message {
+	message := consumer.Message{TopicPartition: r.tp, Offset: int64(meta.Sequence.Stream), Time: meta.Timestamp, Key: []byte(m.Subject()), Value: m.Data()}
+	for _, key := range slices.Sorted(maps.Keys(m.Headers())) {
+		for _, value := range m.Headers()[key] {
+			message.Headers = append(message.Headers, consumer.Header{Key: key, Value: []byte(value)})
+		}
+	}
+	return message
+}

@@ -1,0 +1,165 @@
+// Package kafka is the [consumer.Source] for Kafka, on franz-go.
+//
+// It reads only what transactions have committed. It uses no group of the
+// brokers' own, except to move offsets to or from one.
+package kafka
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl"
+
+	"github.com/watchbridge/watchbridge/consumer"
+	"github.com/watchbridge/watchbridge/internal/address"
+	"github.com/watchbridge/watchbridge/internal/logging"
+)
+
+// Config says which Kafka to use. Only Addresses is required.
+type Config struct {
+	// Addresses are some of the brokers. The default port is 9092.
+	Addresses []string
+
+	// TLS, SASL and Logger may be nil.
+	TLS    *tls.Config
+	SASL   sasl.Mechanism
+	Logger hclog.Logger
+}
+
+// Source implements [consumer.Source].
+type Source struct {
+	options []kgo.Opt
+	admin   *kadm.Client
+}
+
+// Open connects to Kafka. It fails if no broker answers in five seconds.
+func Open(ctx context.Context, cfg Config) (*Source, error) {
+	addresses, err := address.Normalize(cfg.Addresses, "9092")
+	if err != nil {
+		return nil, fmt.Errorf("kafka.Config.Addresses: %w", err)
+	}
+	s := &Source{options: []kgo.Opt{
+		kgo.SeedBrokers(addresses...), kgo.ClientID("watchbridge"), kgo.DialTLSConfig(cfg.TLS),
+		kgo.WithLogger(logger{logging.Named(cfg.Logger, "kafka")}), kgo.RetryTimeout(10 * time.Second),
+		kgo.MetadataMinAge(250 * time.Millisecond), // It is also how long a moved leader goes unnoticed.
+	}}
+	if cfg.SASL != nil {
+		s.options = append(s.options, kgo.SASL(cfg.SASL))
+	}
+	client, err := kgo.NewClient(s.options...)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	if err := client.Ping(ctx); err != nil {
+		client.Close()
+		return nil, fmt.Errorf("connecting to Kafka at %s: %w", strings.Join(addresses, ","), err)
+	}
+	s.admin = kadm.NewClient(client)
+	return s, nil
+}
+
+// Close closes the source. Its fetchers are closed by their users.
+func (s *Source) Close() { s.admin.Close() }
+
+// Topics implements [consumer.Source].
+func (s *Source) Topics(ctx context.Context) (map[string]int32, error) {
+	details, err := s.admin.ListTopics(ctx)
+	topics := map[string]int32{}
+	for name, detail := range details {
+		topics[name] = int32(len(detail.Partitions))
+	}
+	return topics, err
+}
+
+func offsetOf(tp consumer.TopicPartition, listed kadm.ListedOffsets, err error) (int64, error) {
+	offset, found := listed.Lookup(tp.Topic, tp.Partition)
+	switch {
+	case found && offset.Err == nil: // Another partition's failure is not this one's.
+		return offset.Offset, nil
+	case found:
+		err = offset.Err
+	case err == nil:
+		err = kerr.UnknownTopicOrPartition
+	}
+	return 0, fmt.Errorf("%v: %w", tp, err)
+}
+
+// Bounds implements [consumer.Source]. The end is the last stable offset, which
+// lies before any transaction that is open.
+func (s *Source) Bounds(ctx context.Context, tp consumer.TopicPartition) (start, end int64, err error) {
+	listed, err := s.admin.ListStartOffsets(ctx, tp.Topic)
+	if start, err = offsetOf(tp, listed, err); err != nil {
+		return 0, 0, err
+	}
+	listed, err = s.admin.ListCommittedOffsets(ctx, tp.Topic)
+	end, err = offsetOf(tp, listed, err)
+	return start, end, err
+}
+
+// OffsetAt implements [consumer.Source].
+func (s *Source) OffsetAt(ctx context.Context, tp consumer.TopicPartition, at time.Time) (int64, error) {
+	listed, err := s.admin.ListOffsetsAfterMilli(ctx, max(at.UnixMilli(), 0), tp.Topic)
+	return offsetOf(tp, listed, err)
+}
+
+// Lag implements [consumer.Source]. It counts offsets, as Kafka's tools do.
+func (s *Source) Lag(ctx context.Context, tp consumer.TopicPartition, offset int64) (int64, error) {
+	listed, err := s.admin.ListCommittedOffsets(ctx, tp.Topic)
+	end, err := offsetOf(tp, listed, err)
+	return max(end-offset, 0), err
+}
+
+// GroupOffsets returns the offsets of a group that the brokers manage.
+func (s *Source) GroupOffsets(ctx context.Context, group string) (consumer.Offsets, error) {
+	fetched, err := s.admin.FetchOffsets(ctx, group)
+	if err = errors.Join(err, fetched.Error()); err != nil {
+		return nil, fmt.Errorf("reading Kafka's group %s: %w", group, err)
+	}
+	offsets := consumer.Offsets{}
+	fetched.Each(func(o kadm.OffsetResponse) {
+		if o.At >= 0 {
+			offsets[consumer.TopicPartition{Topic: o.Topic, Partition: o.Partition}] = o.At
+		}
+	})
+	return offsets, nil
+}
+
+// SetGroupOffsets commits offsets for a group that the brokers manage. They refuse
+// while it has members, which is [consumer.ErrLive].
+func (s *Source) SetGroupOffsets(ctx context.Context, group string, offsets consumer.Offsets) error {
+	var theirs kadm.Offsets
+	for tp, offset := range offsets {
+		theirs.AddOffset(tp.Topic, tp.Partition, offset, -1)
+	}
+	err := s.admin.CommitAllOffsets(ctx, group, theirs)
+	if slices.ContainsFunc([]error{kerr.UnknownMemberID, kerr.IllegalGeneration, kerr.RebalanceInProgress}, func(live error) bool { return errors.Is(err, live) }) {
+		err = fmt.Errorf("%w; stop its members first", consumer.ErrLive)
+	}
+	if err != nil {
+		return fmt.Errorf("writing Kafka's group %s: %w", group, err)
+	}
+	return nil
+}
+
+// logger routes the client's log into ours. What matters comes back as an error.
+type logger struct{ hclog.Logger }
+
+func (l logger) Level() kgo.LogLevel {
+	if l.IsDebug() {
+		return kgo.LogLevelInfo
+	}
+	return kgo.LogLevelNone
+}
+
+func (l logger) Log(_ kgo.LogLevel, message string, fields ...any) { l.Debug(message, fields...) }

@@ -1,0 +1,162 @@
+package consumer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/watchbridge/watchbridge/backend"
+	"github.com/watchbridge/watchbridge/eventlog"
+	"github.com/watchbridge/watchbridge/internal/paths"
+)
+
+// rebalance takes one step from what the member owns towards what it should. Only
+// partitions that move are stopped. Whatever it has to wait for wakes it again.
+func (m *membership) rebalance(ctx context.Context) error {
+	members, joined, err := m.members()
+	if err != nil {
+		return err
+	}
+	claimed := m.claimed()
+	wanted := m.share(members, claimed)
+	for tp, w := range m.workers {
+		if other := claimed[tp]; other.Owner != m.session.ID() && other.Created > w.owner.Created {
+			w.lost.Store(true) // Someone deleted its node, and another has claimed it.
+		}
+		if w.lost.Load() {
+			w.abort()
+		} else if wanted[tp] != w.stream {
+			w.stop()
+		}
+	}
+	if err := m.handOver(ctx, m.strays(claimed)); err != nil {
+		return err
+	}
+	if !joined {
+		return m.join(ctx)
+	}
+	return m.take(ctx, wanted, claimed)
+}
+
+// members returns the members that the assignment counts, and whether this one is
+// among them. Of two that disagree on the assignor, the later has to go.
+func (m *membership) members() (members []member, joined bool, _ error) {
+	nodes := m.ids.snapshot()
+	own := nodes[m.path()]
+	joined = own.Owner == m.session.ID()
+	for path, node := range nodes {
+		if paths.Parent(path) != m.ledger.idsPath() || path == m.path() && !joined {
+			continue
+		}
+		switch other, err := parseMember(node); {
+		case err != nil:
+			m.complain("leaving a member out of the assignment", err)
+		case other.assignor == m.cfg.Assignor.String(), other.assignor == "" && m.cfg.Assignor != Sticky:
+			members = append(members, other)
+		case other.assignor == "":
+			return nil, false, fmt.Errorf("%w: this one uses sticky, which the JVM member %s lacks", ErrAssignor, other.id)
+		case !joined || other.joined < own.Created:
+			return nil, false, fmt.Errorf("%w: this one uses %v, and %s uses %.40q", ErrAssignor, m.cfg.Assignor, other.id, other.assignor)
+		}
+	}
+	return members, joined, nil
+}
+
+// claimed returns the owners' nodes, as far as the watch has seen.
+func (m *membership) claimed() map[TopicPartition]backend.Node {
+	claimed := map[TopicPartition]backend.Node{}
+	for path, node := range m.owners.snapshot() {
+		if tp, ok := partitionAt(m.ledger.ownersPath(), path); ok {
+			claimed[tp] = node
+		}
+	}
+	return claimed
+}
+
+// share returns this member's part of the assignment.
+func (m *membership) share(members []member, claimed map[TopicPartition]backend.Node) assignment {
+	owners := assignment{}
+	for tp, node := range claimed {
+		owners[tp] = string(node.Value)
+	}
+	for tp, w := range m.workers { // The watch may be behind the member's own claims.
+		owners[tp] = w.stream
+	}
+	d := newDemand(members, *m.topics.Load())
+	wanted := m.cfg.Assignor.assign(d, owners)
+	for tp, stream := range wanted {
+		if d.members[stream] != m.cfg.ID {
+			delete(wanted, tp)
+		} else if w := m.workers[tp]; w != nil {
+			wanted[tp] = w.stream // A move between its own streams would change only a label.
+		}
+	}
+	return wanted
+}
+
+// strays returns what the member has claimed without knowing, by a commit that
+// went unanswered. Other members may share its session.
+func (m *membership) strays(claimed map[TopicPartition]backend.Node) (strays []TopicPartition) {
+	for tp, node := range claimed {
+		if node.Owner == m.session.ID() && m.workers[tp] == nil && m.ledger.wrote(node) {
+			strays = append(strays, tp)
+		}
+	}
+	return strays
+}
+
+// handOver finishes with the workers that have ended.
+func (m *membership) handOver(ctx context.Context, strays []TopicPartition) error {
+	m.lose(ctx, m.list(func(w *worker) bool { return w.ended() && w.lost.Load() }))
+	ended := m.list((*worker).ended)
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	m.revoke(ctx, slices.Clone(ended))
+	if err := m.commitLast(ctx, ended); err != nil {
+		return err
+	}
+	return m.release(ctx, partitionsOf(ended), strays)
+}
+
+// join registers the member. A node of that name from an earlier session is
+// waited for: the watch tells when it goes.
+func (m *membership) join(ctx context.Context) error {
+	sameLog, err := m.ledger.bindLog(ctx)
+	if err != nil {
+		return err
+	}
+	_, err = m.ledger.Store.Commit(ctx, backend.Fence(m.session.ID()), sameLog,
+		backend.Create(m.path(), newRegistration(m.cfg, time.Now()), backend.Ephemeral|backend.Parents))
+	if !errors.Is(err, backend.ErrExists) {
+		return err
+	}
+	if node, getErr := m.ledger.Store.Get(ctx, m.path()); getErr == nil && node.Owner != m.session.ID() {
+		m.complain("waiting for another member with this id to go", err)
+	}
+	return nil
+}
+
+// take claims the wanted partitions that have no owner, and starts on them.
+func (m *membership) take(ctx context.Context, wanted assignment, claimed map[TopicPartition]backend.Node) error {
+	free := slices.DeleteFunc(sorted(wanted), func(tp TopicPartition) bool { return m.workers[tp] != nil || claimed[tp].Path != "" })
+	taken := make([]*worker, len(free))
+	err := each(free, func(i int, tp TopicPartition) error {
+		c, err := m.ledger.claim(ctx, tp, wanted[tp])
+		if err == nil {
+			taken[i] = newWorker(m, c)
+		}
+		return err
+	})
+	taken = slices.DeleteFunc(taken, func(w *worker) bool { return w == nil })
+	m.announce(ctx, taken, "assigned", m.cfg.Assigned, func(e *eventlog.Event) *map[string][]int32 { return &e.Assigned })
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, w := range taken {
+		m.workers[w.TopicPartition] = w
+		w.launch(ctx)
+	}
+	return err
+}

@@ -1,0 +1,215 @@
+package consumer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/watchbridge/watchbridge/backend"
+	"github.com/watchbridge/watchbridge/eventlog"
+	"github.com/watchbridge/watchbridge/internal/retry"
+)
+
+// worker hands over the messages of one claim, in order. Its queue and its offset
+// end with the claim, so nothing of an earlier one can be committed under a later.
+type worker struct {
+	*claim
+	m        *membership
+	stream   string
+	consumed atomic.Int64 // noOffset until it is known
+
+	stop    context.CancelFunc // asks it to end after the message at hand
+	abort   context.CancelFunc // also ends the handler's context
+	revoked bool               // the hook has been called
+	done    chan struct{}
+}
+
+func newWorker(m *membership, c *claim) *worker {
+	w := &worker{claim: c, m: m, stream: string(c.owner.Value), done: make(chan struct{})}
+	w.consumed.Store(noOffset)
+	return w
+}
+
+func (w *worker) launch(ctx context.Context) {
+	handling, abort := context.WithCancel(ctx)
+	running, stop := context.WithCancel(handling)
+	w.stop, w.abort = stop, abort
+	go func() {
+		defer nudge(w.m.wake)
+		defer close(w.done)
+		if err := w.run(running, handling); running.Err() == nil {
+			w.m.fail(fmt.Errorf("%v: %w", w.TopicPartition, err))
+		}
+	}()
+}
+
+func (w *worker) ended() bool {
+	select {
+	case <-w.done:
+		return true
+	default:
+		return false
+	}
+}
+
+func (w *worker) run(ctx, handling context.Context) error {
+	err := w.persist(ctx, w.position)
+	for err == nil {
+		if err = w.consume(ctx, handling); errors.Is(err, errReset) {
+			err = w.persist(ctx, w.reset)
+		}
+	}
+	return err
+}
+
+var errReset = errors.New("the partition must be reset")
+
+// persist tries something until it works, or fails for good. A partition that is
+// stuck here, as on a corrupt offset, holds up no other.
+func (w *worker) persist(ctx context.Context, try func(context.Context) error) error {
+	for pacer, said := retry.Outage(), ""; ; {
+		err := try(ctx)
+		if err == nil || ctx.Err() != nil || errors.Is(err, ErrNoOffset) || errors.Is(err, ErrOutOfRange) || eventlog.Final(err) {
+			return err
+		}
+		if nudge(w.m.wake); err.Error() != said && !w.lost.Load() {
+			said = err.Error()
+			w.m.cfg.Logger.Error("cannot consume the partition yet; trying again", "partition", w.TopicPartition, "error", err)
+		}
+		if err := pacer.Pause(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+// position finds where to start. It runs after the claim, so it sees the last
+// owner's last commit. A first position is committed at once: otherwise the next
+// owner could choose a later one, and pass over what came in between.
+func (w *worker) position(ctx context.Context) error {
+	offset, err := w.m.ledger.read(ctx, w.claim)
+	if err == nil && offset == noOffset {
+		offset, err = w.firstOffset(ctx)
+		if err == nil {
+			err = w.m.ledger.commit(ctx, []*claim{w.claim}, func(*claim) int64 { return offset }, "first position")
+		}
+	}
+	if err == nil {
+		w.consumed.Store(offset)
+	}
+	return err
+}
+
+func (w *worker) firstOffset(ctx context.Context) (int64, error) {
+	isNew := w.Partition >= w.m.firstTopics[w.Topic]
+	if w.m.cfg.Reset == ResetError && !isNew {
+		return noOffset, ErrNoOffset
+	}
+	start, end, err := w.m.cfg.Source.Bounds(ctx, w.TopicPartition)
+	if w.m.cfg.Reset == ResetLatest && !isNew {
+		return end, err
+	}
+	return start, err
+}
+
+func (w *worker) reset(ctx context.Context) error {
+	from := w.consumed.Load()
+	start, end, err := w.m.cfg.Source.Bounds(ctx, w.TopicPartition)
+	if err != nil {
+		return err
+	}
+	if start <= from && from <= end { // A broker that was behind has caught up.
+		return retry.Sleep(ctx, w.m.cfg.TopicInterval/10)
+	}
+	outside := fmt.Errorf("%w: it is %d, and the partition runs from %d to %d", ErrOutOfRange, from, start, end)
+	to := map[ResetPolicy]int64{ResetEarliest: start, ResetLatest: end}[w.m.cfg.Reset]
+	if w.m.cfg.Reset == ResetError {
+		return outside
+	}
+	return w.passOver(ctx, to, fmt.Sprintf("%v; going on from %d", outside, to))
+}
+
+// passOver moves the offset without handling messages, once the log says so.
+func (w *worker) passOver(ctx context.Context, to int64, reason string) error {
+	from := w.consumed.Load()
+	w.m.cfg.Logger.Warn("passing over messages", "partition", w.TopicPartition, "offset", from, "reason", reason)
+	err := w.m.record(ctx, eventlog.Event{
+		Type: eventlog.Gap, Cause: eventlog.Unconsumed, Reason: fmt.Sprintf("%.1000s", reason), Skipped: max(to-from, 0),
+		Position: &eventlog.Position{Topic: w.Topic, Partition: w.Partition, Offset: from},
+	})
+	if err == nil {
+		w.consumed.Store(to)
+	}
+	return err
+}
+
+func (w *worker) consume(ctx, handling context.Context) error {
+	fetchers := &w.m.fetchers
+	q := fetchers.start(w.TopicPartition, &w.consumed)
+	defer fetchers.stop(q)
+	for {
+		batch, ok := fetchers.peek(q)
+		if !ok {
+			select {
+			case <-q.arrived:
+				continue
+			case <-ctx.Done():
+				return context.Cause(ctx)
+			}
+		}
+		for _, message := range batch.Messages {
+			if err := w.handle(ctx, handling, message); err != nil {
+				return err
+			}
+		}
+		if batch.Next != 0 {
+			w.consumed.Store(batch.Next)
+		}
+		if fetchers.pop(q); batch.Err != nil {
+			return errReset
+		}
+	}
+}
+
+func (w *worker) handle(ctx, handling context.Context, message Message) error {
+	for pacer := (*retry.Pacer)(nil); ; {
+		if err := awaitConnected(ctx, w.m.session); err != nil {
+			return err
+		}
+		err := w.m.handler(handling, message)
+		switch {
+		case err == nil:
+			w.consumed.Store(message.Offset + 1)
+			return nil
+		case handling.Err() != nil || w.m.cfg.OnError == StopOnError:
+			return fmt.Errorf("handling offset %d: %w", message.Offset, err)
+		case w.m.cfg.OnError == SkipOnError:
+			w.consumed.Store(message.Offset)
+			return w.persist(ctx, func(ctx context.Context) error {
+				return w.passOver(ctx, message.Offset+1, "the handler failed: "+err.Error())
+			})
+		case pacer == nil:
+			pacer = retry.Outage()
+			w.m.cfg.Logger.Warn("the handler failed; trying again", "partition", w.TopicPartition, "offset", message.Offset, "error", err)
+		}
+		if err := pacer.Pause(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+// awaitConnected holds a message back while the session is in doubt, as another
+// member may be about to own its partition.
+func awaitConnected(ctx context.Context, session backend.Session) error {
+	for ctx.Err() == nil {
+		state, changed := session.State()
+		if state == backend.Connected {
+			return nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+	}
+	return context.Cause(ctx)
+}

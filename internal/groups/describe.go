@@ -1,0 +1,77 @@
+package groups
+
+import (
+	"context"
+	"errors"
+
+	"github.com/watchbridge/watchbridge/consumer"
+)
+
+// Stored returns a group's offsets, and those of its partitions that have none, or
+// a corrupt one, as -1.
+func Stored(ctx context.Context, g consumer.Group) (consumer.Offsets, error) {
+	progress, err := g.Progress(ctx)
+	offsets := consumer.Offsets{}
+	for _, p := range progress {
+		offsets[p.TopicPartition] = p.Offset
+	}
+	return offsets, err
+}
+
+// Row is what there is to say on a partition. What is not known is nil.
+type Row struct {
+	Group     string `json:"group"`
+	Topic     string `json:"topic"`
+	Partition int32  `json:"partition"`
+	Offset    *int64 `json:"offset,omitempty"`
+	End       *int64 `json:"end,omitempty"`
+	Lag       *int64 `json:"lag,omitempty"`
+	Owner     string `json:"owner,omitempty"`
+	Problem   string `json:"problem,omitempty"`
+}
+
+// Describe returns a row for each partition of a group. The source may be nil.
+func Describe(ctx context.Context, g consumer.Group, source consumer.Source) (rows []Row, _ error) {
+	progress, err := g.Progress(ctx)
+	for _, p := range progress {
+		row := Row{Group: g.Name, Topic: p.Topic, Partition: p.Partition, Owner: p.Owner}
+		if p.Offset >= 0 {
+			row.Offset = &p.Offset
+		}
+		if p.Err == nil && source != nil {
+			p.Err = row.measure(ctx, source, p.TopicPartition)
+		}
+		if p.Err != nil {
+			row.Problem = p.Err.Error()
+		}
+		rows = append(rows, row)
+	}
+	return rows, err
+}
+
+func (r *Row) measure(ctx context.Context, source consumer.Source, tp consumer.TopicPartition) error {
+	_, end, err := source.Bounds(ctx, tp)
+	if err != nil {
+		return err
+	}
+	if r.End = &end; r.Offset == nil {
+		return nil
+	}
+	lag, err := source.Lag(ctx, tp, *r.Offset)
+	if err == nil {
+		r.Lag = &lag
+	}
+	return err
+}
+
+// Committed returns a group's offsets, or an error if any is corrupt.
+func Committed(ctx context.Context, g consumer.Group) (consumer.Offsets, error) {
+	progress, err := g.Progress(ctx)
+	offsets := consumer.Offsets{}
+	for _, p := range progress {
+		if err = errors.Join(err, p.Err); p.Offset >= 0 {
+			offsets[p.TopicPartition] = p.Offset
+		}
+	}
+	return offsets, err
+}
