@@ -103,7 +103,7 @@ func (c Config) complete() (Config, error) {
 		c.ID = fmt.Sprintf("%s-%d-%x", illegalInName.ReplaceAllString(host, "-"), time.Now().UnixMilli(), random)
 	}
 	if err := c.validate(); err != nil {
-		return c, fmt.Errorf("consumer.Config.%w", err)
+		return c, err
 	}
 	c.ID = c.Group.Name + "_" + c.ID
 	c.Streams = cmp.Or(c.Streams, 1)
@@ -119,23 +119,23 @@ func (c Config) validate() error {
 	badTopic := slices.IndexFunc(c.Topics, func(topic string) bool { return CheckName(topic) != nil })
 	switch {
 	case c.Group.check() != nil:
-		return fmt.Errorf("Group: %w", c.Group.check())
+		return fmt.Errorf("consumer.Config.Group: %w", c.Group.check())
 	case c.Source == nil:
-		return errors.New("Source is nil")
+		return errors.New("consumer.Config.Source is nil")
 	case CheckName(c.ID) != nil:
-		return fmt.Errorf("ID: %w", CheckName(c.ID))
+		return fmt.Errorf("consumer.Config.ID: %w", CheckName(c.ID))
 	case (len(c.Topics) == 0) == (c.Pattern == ""):
-		return errors.New("Topics or Pattern must be given, and not both")
+		return errors.New("consumer.Config.Topics or Pattern must be given, and not both")
 	case badTopic >= 0:
-		return fmt.Errorf("Topics: %w", CheckName(c.Topics[badTopic]))
+		return fmt.Errorf("consumer.Config.Topics: %w", CheckName(c.Topics[badTopic]))
 	case patternErr != nil:
-		return fmt.Errorf("Pattern: %w", patternErr)
+		return fmt.Errorf("consumer.Config.Pattern: %w", patternErr)
 	case c.Streams < 0 || c.Streams > maxStreams:
-		return fmt.Errorf("Streams must be from 1 to %d", maxStreams)
+		return fmt.Errorf("consumer.Config.Streams must be from 1 to %d", maxStreams)
 	case c.Assignor < Range || c.Assignor > Sticky || c.Reset < ResetLatest || c.Reset > ResetError || c.OnError < StopOnError || c.OnError > SkipOnError:
-		return errors.New("Assignor, Reset and OnError must be among their constants")
+		return errors.New("consumer.Config.Assignor, Reset and OnError must be among their constants")
 	case c.CommitInterval < 0 || c.TopicInterval < 0 || c.FetchBytes < 0 || c.FetchBytes > 1<<30:
-		return errors.New("CommitInterval and TopicInterval must be positive, and FetchBytes from 1 to 1 GiB")
+		return errors.New("consumer.Config.CommitInterval and TopicInterval must be positive, and FetchBytes from 1 to 1 GiB")
 	}
 	return nil
 }

@@ -300,7 +300,7 @@ func TestMemberWhoseNodeWasDeletedCannotCommit(t *testing.T) {
 func TestSeededSchedules(t *testing.T) {
 	for seed := range uint64(300) {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
-			inWorld(t, func(t *testing.T, w *world) {
+			inWorld(t, func(_ *testing.T, w *world) {
 				w.runSchedule(rand.New(rand.NewPCG(seed, 4)), consumer.Assignor(seed%3), seed%2 == 1)
 			})
 		})
