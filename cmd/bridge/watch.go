@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"unicode/utf8"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/urfave/cli/v3"
@@ -121,8 +122,10 @@ func (p watchPrinter) line(what string, t backend.Trigger) error {
 		return display.JSON(p.out, line)
 	}
 	text := fmt.Sprintf("%-12s  %s", what, display.Name(t.Path))
-	if len(t.Node.Value) > 0 {
-		text += "  " + display.Name(string(t.Node.Value))
+	if value := t.Node.Value; !utf8.Valid(value) {
+		text += "  " + display.Value(value)
+	} else if len(value) > 0 {
+		text += "  " + display.Name(string(value))
 	}
 	if t.Node.Owner != "" {
 		text += "  (ephemeral)"

@@ -3,6 +3,7 @@ package groups
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"encoding/csv"
 	"errors"
@@ -64,6 +65,7 @@ func Read(r io.Reader, group string) (map[string]consumer.Offsets, error) {
 	p := parser{group: group, byGroup: map[string]consumer.Offsets{}}
 	lines := bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
 	lines.Buffer(nil, maxLine)
+	lines.Split(scanLines)
 	number := 1
 	for ; lines.Scan(); number++ {
 		if err := p.line(strings.TrimSpace(lines.Text())); err != nil {
@@ -85,6 +87,14 @@ func Read(r io.Reader, group string) (map[string]consumer.Offsets, error) {
 	return map[string]consumer.Offsets{group: p.byGroup[group]}, nil
 }
 
+// scanLines also ends a line at a lone CR, as spreadsheets on a Mac may.
+func scanLines(data []byte, atEOF bool) (int, []byte, error) {
+	if i := bytes.IndexAny(data, "\r\n"); i >= 0 && i+1 < len(data) && data[i] == '\r' && data[i+1] != '\n' {
+		return i + 1, data[:i], nil
+	}
+	return bufio.ScanLines(data, atEOF)
+}
+
 type parser struct {
 	group   string
 	columns []string // of a CSV file: from its header, or else by its first row
@@ -92,7 +102,7 @@ type parser struct {
 }
 
 func (p *parser) line(line string) error {
-	if strings.Trim(line, ",;\t\" ") == "" || line[0] == '#' {
+	if strings.Trim(line, ",;\t\" ") == "" || line[0] == '#' || strings.HasPrefix(line, "sep=") {
 		return nil
 	}
 	if m := zkLine.FindStringSubmatch(line); m != nil {

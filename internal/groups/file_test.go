@@ -16,6 +16,7 @@ var sameOffsets = []string{
 	"# saved from a sheet\nOffset;Topic;Partition;Lag\n12;orders;0;3\n7;orders;1;0\n",
 	"g\torders\t0\t12\ng\torders\t1\t7\t\nother\torders\t0\t99\ng\torders\t1\t7\n",
 	"/consumers/g/offsets/orders/0:12\r\n\r\n/consumers/g/offsets/orders/1: 7\n",
+	"sep=,\rorders,0,12\rorders,1,7\r",
 	utf16,
 }
 
