@@ -72,8 +72,8 @@ type Config struct {
 type ResetPolicy int
 
 const (
-	// ResetLatest goes to the end. A topic or partition that appears while the
-	// member runs starts at its beginning all the same.
+	// ResetLatest goes to the end. A topic that appears while the member runs, or
+	// a partition added to one that the group has consumed, starts at its beginning.
 	ResetLatest ResetPolicy = iota
 	// ResetEarliest goes to the first message that is left.
 	ResetEarliest

@@ -70,12 +70,17 @@ func New(ctx context.Context, cfg Config) (*Connector, error) {
 func (c *Connector) ID() string { return c.cfg.ID }
 
 // Commit commits the offsets of the messages that have been handled, and returns
-// when both the store and the log have them. A handler or hook may call it.
+// when both the store and the log have them. A handler or hook may call it. It
+// fails with [ErrNotOwner] from the loss of a session until the member is back.
 func (c *Connector) Commit(ctx context.Context) error {
-	if m := c.current.Load(); m != nil {
+	switch m := c.current.Load(); {
+	case m == nil:
+		return nil
+	case m.sessionLost():
+		return fmt.Errorf("commit: %w: %w", backend.ErrSessionLost, ErrNotOwner)
+	default:
 		return m.commit(ctx, m.list(func(*worker) bool { return true }))
 	}
-	return nil
 }
 
 // errStopped is the cause of Run's context ending when nothing went wrong.

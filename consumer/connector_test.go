@@ -140,7 +140,7 @@ func TestOnlyPartitionsThatMoveStop(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.grow("t", 3, 1, 0)
 		cfg := w.config("a")
-		w.start(cfg, ignore)
+		a := w.start(cfg, ignore)
 		w.noted("a assigned [t-0 t-1 t-2]; ")
 		b := w.start(w.config("b"), ignore)
 		w.noted("a revoked [t-2]; b assigned [t-2]; ")
@@ -153,6 +153,9 @@ func TestOnlyPartitionsThatMoveStop(t *testing.T) {
 		client.Disconnect()
 		time.Sleep(time.Minute)
 		w.noted("a lost [t-0 t-1 t-2]; ")
+		if err := a.Commit(t.Context()); !errors.Is(err, consumer.ErrNotOwner) {
+			t.Errorf("a commit with no session gave %v", err)
+		}
 		client.Reconnect()
 		w.settle()
 		w.noted("a assigned [t-0 t-1 t-2]; ")
@@ -284,14 +287,52 @@ func TestCorruptRecordsHarmNoOtherPartition(t *testing.T) {
 func TestMemberWhoseNodeWasDeletedCannotCommit(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.grow("t", 1, 3, 0)
-		a := w.start(w.config("a"), ignore)
+		cfg := w.config("a")
+		store := &gated{Backend: cfg.Group.Store}
+		cfg.Group.Store = store
+		a, committed := w.start(cfg, ignore), make(chan error)
+		store.before.shut()
+		go func() { committed <- a.Commit(t.Context()) }()
+		synctest.Wait()
 		testenv.Commit(t, w.group.Store, backend.Delete("/consumers/g/owners/t/0", backend.AnyVersion))
-		if err := a.Commit(t.Context()); !errors.Is(err, consumer.ErrNotOwner) {
+		w.settle()
+		w.noted("a assigned [t-0]; a lost [t-0]; ")
+		store.before.open()
+		if err := <-committed; !errors.Is(err, consumer.ErrNotOwner) {
 			t.Errorf("got %v", err)
 		}
-		offsetsAre(t, w.group, "[0]")
 		w.settle()
-		w.noted("a assigned [t-0]; a lost [t-0]; a assigned [t-0]; ")
+		offsetsAre(t, w.group, "[0]")
+		w.noted("a assigned [t-0]; ")
+	})
+}
+
+func TestMemberLeavesThoughItsLastCommitFails(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.grow("t", 2, 3, 0)
+		cfg := w.config("a")
+		store := &gated{Backend: cfg.Group.Store}
+		cfg.Group.Store = store
+		a := w.start(cfg, ignore)
+		store.before.shut()
+		time.AfterFunc(11*time.Second, store.before.open)
+		if err := a.stop(); !errors.Is(err, context.DeadlineExceeded) {
+			t.Errorf("Run gave %v", err)
+		}
+		testenv.Must(t, w.start(w.config("b"), ignore).owns(2)())
+	})
+}
+
+func TestPartitionAddedWhileTheGroupWasDown(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		var h handled
+		for partitions := range int32(2) {
+			w.grow("t", partitions+2, int64(partitions), 0)
+			cfg := w.config("a")
+			cfg.Reset = consumer.ResetLatest
+			testenv.Must(t, w.start(cfg, func(_ context.Context, m consumer.Message) error { h.add(t, m); return nil }).stop())
+		}
+		testenv.Must(t, h.reaches(3)())
 	})
 }
 

@@ -152,7 +152,10 @@ func (l *ledger) commit(ctx context.Context, claims []*claim, wanted func(*claim
 	return l.locked(ctx, func() error {
 		for {
 			syncErr := each(claims, func(_ int, c *claim) error {
-				if c.synced && !c.lost.Load() {
+				switch {
+				case c.lost.Load():
+					return fmt.Errorf("%v: %w", c.TopicPartition, ErrNotOwner)
+				case c.synced:
 					return nil
 				}
 				return l.sync(ctx, c)

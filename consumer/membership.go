@@ -14,7 +14,7 @@ import (
 	"github.com/watchbridge/watchbridge/internal/retry"
 )
 
-// leaveTimeout is how long the last commit and the leaving may take.
+// leaveTimeout is how long the last commit may take.
 const leaveTimeout = 10 * time.Second
 
 // membership is a connector's time in its group under one session.
@@ -39,7 +39,6 @@ func newMembership(c *Connector, session backend.Session) *membership {
 // It never gives up on a partition, and has no round that the group must agree on.
 func (m *membership) run(ctx context.Context) error {
 	m.current.Store(m)
-	defer m.current.Store(nil)
 	inSession, cancel := context.WithCancel(ctx)
 	defer cancel()
 	go func() {
@@ -84,21 +83,44 @@ func (m *membership) leave(ctx context.Context) error {
 		<-w.done
 	}
 	everyone := func(*worker) bool { return true }
-	if state, _ := m.session.State(); state == backend.Lost {
+	if m.sessionLost() {
 		m.cfg.Logger.Warn("the session is lost", "session", m.session.ID())
 		m.lose(ctx, m.list(everyone))
 		return nil
 	}
 	m.lose(ctx, m.list(func(w *worker) bool { return w.lost.Load() }))
 	m.revoke(ctx, m.list(everyone))
-	ctx, cancel := context.WithTimeout(ctx, leaveTimeout)
+	committing, cancel := context.WithTimeout(ctx, leaveTimeout)
 	defer cancel()
-	err := m.commitLast(ctx, m.list(everyone))
-	// The member goes first, so that the others do not wait for it to claim again.
-	if own, getErr := m.ledger.Store.Get(ctx, m.path()); getErr == nil && own.Owner == m.session.ID() {
-		_, _ = m.ledger.Store.Commit(ctx, backend.Delete(own.Path, own.Version)) // If not, it ends with the session.
+	return errors.Join(m.commitLast(committing, m.list(everyone)), m.withdraw(ctx))
+}
+
+// withdraw deletes the member's nodes. The session may well outlive the member, so
+// it keeps trying for as long as the session does.
+func (m *membership) withdraw(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	for pacer := retry.Outage(); ; {
+		// The member goes first, so that the others do not wait for it to claim again.
+		own, err := m.ledger.Store.Get(ctx, m.path())
+		if err == nil && own.Owner == m.session.ID() {
+			_, err = m.ledger.Store.Commit(ctx, backend.Delete(own.Path, own.Version))
+		}
+		if err == nil || errors.Is(err, backend.ErrNotFound) {
+			err = m.release(ctx, slices.Collect(maps.Keys(m.workers)), m.strays(m.claimed()))
+		}
+		if err == nil || m.sessionLost() {
+			return nil
+		}
+		if lasting(err) || pacer.Pause(ctx) != nil {
+			return fmt.Errorf("leaving: %w", err)
+		}
 	}
-	return errors.Join(err, m.release(ctx, slices.Collect(maps.Keys(m.workers)), m.strays(m.claimed())))
+}
+
+func (m *membership) sessionLost() bool {
+	state, _ := m.session.State()
+	return state == backend.Lost
 }
 
 func (m *membership) path() string { return m.ledger.idsPath() + "/" + m.cfg.ID }
@@ -142,6 +164,9 @@ func (m *membership) commit(ctx context.Context, workers []*worker) error {
 		if w.consumed.Load() != noOffset {
 			claims, byClaim[w.claim] = append(claims, w.claim), w
 		}
+	}
+	if len(claims) == 0 { // It need not wait for a commit that is under way.
+		return nil
 	}
 	err := m.ledger.commit(ctx, claims, func(c *claim) int64 { return byClaim[c].consumed.Load() }, "")
 	if err != nil {

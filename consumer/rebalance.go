@@ -22,8 +22,12 @@ func (m *membership) rebalance(ctx context.Context) error {
 	claimed := m.claimed()
 	wanted := m.share(members, claimed)
 	for tp, w := range m.workers {
-		if other := claimed[tp]; other.Owner != m.session.ID() && other.Created > w.owner.Created {
-			w.lost.Store(true) // Someone deleted its node, and another has claimed it.
+		// The watch may be behind the claim, so only a read can show that someone
+		// deleted it. A failure to read is tried again at the next wake.
+		if node := claimed[tp]; node.Owner == m.session.ID() {
+			w.sighted = true
+		} else if w.sighted || node.Created > w.owner.Created {
+			_, _ = m.ledger.readOwner(ctx, w.claim)
 		}
 		if w.lost.Load() {
 			w.abort()

@@ -21,6 +21,7 @@ type worker struct {
 
 	stop    context.CancelFunc // asks it to end after the message at hand
 	abort   context.CancelFunc // also ends the handler's context
+	sighted bool               // the watch has shown its claim
 	revoked bool               // the hook has been called
 	done    chan struct{}
 }
@@ -55,9 +56,12 @@ func (w *worker) ended() bool {
 
 func (w *worker) run(ctx, handling context.Context) error {
 	err := w.persist(ctx, w.position)
-	for err == nil {
-		if err = w.consume(ctx, handling); errors.Is(err, errReset) {
-			err = w.persist(ctx, w.reset)
+	for pacer := retry.Outage(); err == nil; {
+		if err = w.persist(ctx, w.keepInRange); err == nil {
+			err = w.consume(ctx, handling)
+		}
+		if errors.Is(err, errReset) {
+			err = pacer.Pause(ctx) // The broker that said so may only be behind.
 		}
 	}
 	return err
@@ -106,20 +110,38 @@ func (w *worker) firstOffset(ctx context.Context) (int64, error) {
 		return noOffset, ErrNoOffset
 	}
 	start, end, err := w.m.cfg.Source.Bounds(ctx, w.TopicPartition)
-	if w.m.cfg.Reset == ResetLatest && !isNew {
-		return end, err
+	if err == nil && w.m.cfg.Reset == ResetLatest && !isNew {
+		if isNew, err = w.addedEarlier(ctx); !isNew {
+			return end, err
+		}
 	}
 	return start, err
 }
 
-func (w *worker) reset(ctx context.Context) error {
+// addedEarlier reports whether the group was consuming the topic before this member
+// joined, and only its lower partitions.
+func (w *worker) addedEarlier(ctx context.Context) (added bool, _ error) {
+	folder, joined := w.m.ledger.offsetsPath(), w.m.ids.snapshot()[w.m.path()].Created
+	for node, err := range w.m.ledger.Store.Walk(ctx, backend.Query{Path: folder + "/" + w.Topic, Scope: backend.ScopeChildren}) {
+		if err != nil && !errors.Is(err, backend.ErrNotFound) {
+			return false, err
+		}
+		if other, ok := partitionAt(folder, node.Path); ok && node.Created < joined {
+			if added = true; other.Partition >= w.Partition {
+				return false, nil
+			}
+		}
+	}
+	return added, nil
+}
+
+// keepInRange applies the reset policy. It runs before fetching too, because a
+// client that has not yet seen a topic moves a bad offset into range unasked.
+func (w *worker) keepInRange(ctx context.Context) error {
 	from := w.consumed.Load()
 	start, end, err := w.m.cfg.Source.Bounds(ctx, w.TopicPartition)
-	if err != nil {
+	if err != nil || start <= from && from <= end {
 		return err
-	}
-	if start <= from && from <= end { // A broker that was behind has caught up.
-		return retry.Sleep(ctx, w.m.cfg.TopicInterval/10)
 	}
 	outside := fmt.Errorf("%w: it is %d, and the partition runs from %d to %d", ErrOutOfRange, from, start, end)
 	to := map[ResetPolicy]int64{ResetEarliest: start, ResetLatest: end}[w.m.cfg.Reset]

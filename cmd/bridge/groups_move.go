@@ -70,7 +70,7 @@ func exportOffsets(ctx context.Context, cmd *cli.Command) error {
 		return err
 	}
 	return withGroup(ctx, cmd, 2, func(g consumer.Group) error {
-		byGroup, err := offsetsToExport(ctx, cmd, g)
+		byGroup, corrupt, err := offsetsToExport(ctx, cmd, g)
 		if err == nil && cmd.IsSet("to") {
 			err = withKafkaGroup(ctx, cmd, "to", func(source *kafka.Source, name string) error {
 				// The offsets of a live group would be out of date at once.
@@ -85,34 +85,37 @@ func exportOffsets(ctx context.Context, cmd *cli.Command) error {
 			return err
 		}
 		if file := cmd.Args().Get(1); file != "" && file != "-" && !cmd.Bool("dry-run") {
-			return os.WriteFile(file, text.Bytes(), 0o666)
+			err = os.WriteFile(file, text.Bytes(), 0o666)
+		} else {
+			_, err = text.WriteTo(cmd.Root().Writer)
 		}
-		_, err = text.WriteTo(cmd.Root().Writer)
-		return err
+		return errors.Join(append(corrupt, err)...)
 	})
 }
 
-func offsetsToExport(ctx context.Context, cmd *cli.Command, g consumer.Group) (map[string]consumer.Offsets, error) {
-	byGroup := map[string]consumer.Offsets{}
+func offsetsToExport(ctx context.Context, cmd *cli.Command, g consumer.Group) (byGroup map[string]consumer.Offsets, corrupt []error, _ error) {
+	byGroup = map[string]consumer.Offsets{}
 	if !cmd.Bool("from-log") {
-		return byGroup, eachGroup(ctx, g, func(g consumer.Group) (err error) {
-			byGroup[g.Name], err = groups.Committed(ctx, g)
+		err := eachGroup(ctx, g, func(g consumer.Group) error {
+			offsets, problems, err := groups.Committed(ctx, g)
+			byGroup[g.Name], corrupt = offsets, append(corrupt, problems...)
 			return err
 		})
+		return byGroup, corrupt, err
 	}
 	if err := require(cmd, "group"); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	log, err := openLog(ctx, cmd, logdial.Reader)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	defer log.Close()
 	g.Log = log.Log
 	if byGroup[g.Name], err = g.LoggedOffsets(ctx); err == nil && len(byGroup[g.Name]) == 0 {
 		err = fmt.Errorf("the log has no commits of the group %q", g.Name)
 	}
-	return byGroup, err
+	return byGroup, nil, err
 }
 
 func importOffsets(ctx context.Context, cmd *cli.Command) error {

@@ -133,6 +133,10 @@ func TestResetAndMoveOffsets(t *testing.T) {
 		described := s.run("groups describe STORE --group g")
 		described.fails(`the offset at "/consumers/g/offsets/t/1" is corrupt`)
 		testenv.Must(t, contains(described.stdout.String(), "g      t      0          3"))
+		exported := s.run("groups export STORE --group g")
+		exported.fails("is corrupt")
+		exported.shows("", "t,0,3")
+		s.run(reset + "--all-topics --to-current").fails("the offset of t-1 is corrupt")
 		s.prints(reset+"--topic t:1 --to-earliest --execute", heading, "g t 1 - 0")
 	})
 }

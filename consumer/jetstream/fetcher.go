@@ -9,11 +9,15 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/watchbridge/watchbridge/consumer"
 	"github.com/watchbridge/watchbridge/internal/retry"
 )
+
+// maxBatch is how many messages are asked for at a time.
+const maxBatch = 1000
 
 var errSkipped = errors.New("a message went missing on the way")
 
@@ -111,24 +115,9 @@ func (r *reader) send(ctx context.Context, batch consumer.Batch) error {
 	}
 }
 
-// check is made before each fetch, as a consumer skips trimmed messages in silence.
-func (r *reader) check(ctx context.Context) (partition, error) {
-	for r.paused.Load() && ctx.Err() == nil {
-		select {
-		case <-r.resumed:
-		case <-ctx.Done():
-		}
-	}
-	p, err := r.source.look(ctx, r.tp)
-	if err == nil && (r.next < p.start || r.next > p.end) {
-		err = consumer.ErrOutOfRange
-	}
-	return p, err
-}
-
 // read reads through one consumer, until that fails.
 func (r *reader) read(ctx context.Context) error {
-	p, err := r.check(ctx)
+	p, err := r.source.look(ctx, r.tp)
 	if err != nil {
 		return err
 	}
@@ -137,46 +126,68 @@ func (r *reader) read(ctx context.Context) error {
 		return err
 	}
 	defer remove()
+	messages, err := c.Messages(jetstream.PullMaxMessagesWithBytesLimit(maxBatch, r.fetchBytes))
+	if err != nil {
+		return err
+	}
+	defer messages.Stop()
+	defer context.AfterFunc(ctx, messages.Stop)()
 	for received := uint64(0); err == nil; {
-		before := received
-		if err = r.fetch(ctx, c, &received); err == nil && received == before {
-			err = r.idle(ctx, c, received, p.end)
+		for r.paused.Load() && ctx.Err() == nil {
+			select {
+			case <-r.resumed:
+			case <-ctx.Done():
+			}
+		}
+		var fetched []consumer.Message
+		if fetched, err = r.fetch(messages, &received); err == nil {
+			p, err = r.source.look(ctx, r.tp)
 		}
 		if err == nil {
-			p, err = r.check(ctx)
+			err = r.pass(ctx, p, fetched)
+		}
+		if err == nil && len(fetched) == 0 {
+			err = r.idle(ctx, c, received, p.end)
 		}
 	}
 	return err
 }
 
-func (r *reader) fetch(ctx context.Context, c jetstream.Consumer, received *uint64) error {
-	fetched, err := c.FetchBytes(r.fetchBytes, jetstream.FetchMaxWait(time.Second))
-	if err != nil {
-		return err
-	}
-	var batch consumer.Batch
-	for messages := fetched.Messages(); ; {
-		var m jetstream.Msg
-		select {
-		case m = <-messages:
-		case <-ctx.Done():
-			return ctx.Err()
+// fetch waits a second for a message, and then takes those that come with it.
+func (r *reader) fetch(messages jetstream.MessagesContext, received *uint64) (fetched []consumer.Message, _ error) {
+	for wait, size := time.Second, 0; size < r.fetchBytes && len(fetched) < maxBatch; wait = 200 * time.Microsecond {
+		m, err := messages.Next(jetstream.NextMaxWait(wait))
+		if errors.Is(err, nats.ErrTimeout) {
+			break
 		}
-		if m == nil {
-			return fetched.Error()
+		if err != nil {
+			return nil, err
 		}
 		meta, err := m.Metadata()
 		if *received++; err != nil || meta.Sequence.Consumer != *received {
-			return errSkipped
+			return nil, errSkipped
 		}
-		batch.Messages, batch.Next = append(batch.Messages, r.newMessage(m, meta)), int64(meta.Sequence.Stream)+1
-		if len(messages) == 0 {
-			if err := r.send(ctx, batch); err != nil {
-				return err
-			}
-			batch = consumer.Batch{}
+		fetched, size = append(fetched, r.newMessage(m, meta)), size+len(m.Data())
+	}
+	return fetched, nil
+}
+
+// pass sends messages on, up to the first that may follow some which were trimmed.
+// A consumer skips those in silence. The partition was looked at after the fetch.
+func (r *reader) pass(ctx context.Context, p partition, fetched []consumer.Message) error {
+	next, sound := r.next, 0
+	for ; sound < len(fetched) && (fetched[sound].Offset == next || next >= p.start); sound++ {
+		next = fetched[sound].Offset + 1
+	}
+	if sound > 0 {
+		if err := r.send(ctx, consumer.Batch{Messages: fetched[:sound], Next: next}); err != nil {
+			return err
 		}
 	}
+	if sound < len(fetched) || sound == 0 && (next < p.start || next > p.end) {
+		return consumer.ErrOutOfRange
+	}
+	return nil
 }
 
 // idle moves a quiet partition past the messages of the others. Otherwise their

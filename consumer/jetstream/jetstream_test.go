@@ -1,6 +1,7 @@
 package jetstream_test
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -93,4 +94,29 @@ func TestQuietPartitionKeepsUpWithTheStream(t *testing.T) {
 	m := sourcetest.Consume(t, f, "t", consumer.Offsets{first: 1})
 	m.Gets(0, "kept")
 	m.Reaches(second, func(s consumer.PartitionState) bool { return s.Consumed == 4 })
+}
+
+func TestMessagesTrimmedDuringAFetchAreNotSkippedInSilence(t *testing.T) {
+	f := setUp(t)
+	_, err := f.js.CreateStream(t.Context(), natsjs.StreamConfig{Name: "short", MaxMsgs: 20})
+	testenv.Must(t, err)
+	fetcher, err := f.NewFetcher(1)
+	testenv.Must(t, err)
+	defer fetcher.Close()
+	fetcher.Assign(consumer.Offsets{{Topic: "short"}: 1})
+	for range 5000 {
+		testenv.Must(t, f.js.Conn().Publish("short", nil))
+	}
+	for next := int64(1); next <= 5000; {
+		for _, batch := range fetcher.Poll(t.Context()) {
+			if errors.Is(batch.Err, consumer.ErrOutOfRange) {
+				return
+			}
+			for _, m := range batch.Messages {
+				if next++; m.Offset != next-1 {
+					t.Fatalf("offset %d came in place of %d", m.Offset, next-1)
+				}
+			}
+		}
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"time"
@@ -16,7 +17,10 @@ import (
 
 // fetcher is a client of its own, which runs a fetch loop for each broker and
 // follows leaders as they move.
-type fetcher struct{ *kgo.Client }
+type fetcher struct {
+	*kgo.Client
+	assigned consumer.Offsets
+}
 
 // NewFetcher implements [consumer.Source].
 func (s *Source) NewFetcher(fetchBytes int) (consumer.Fetcher, error) {
@@ -30,7 +34,7 @@ func (s *Source) NewFetcher(fetchBytes int) (consumer.Fetcher, error) {
 	if err != nil {
 		return nil, err
 	}
-	return fetcher{client}, nil
+	return fetcher{client, consumer.Offsets{}}, nil
 }
 
 func byTopic(partitions []consumer.TopicPartition) map[string][]int32 {
@@ -42,6 +46,7 @@ func byTopic(partitions []consumer.TopicPartition) map[string][]int32 {
 }
 
 func (f fetcher) Assign(from consumer.Offsets) {
+	maps.Copy(f.assigned, from)
 	topics := map[string]map[int32]kgo.Offset{}
 	for tp, offset := range from {
 		if topics[tp.Topic] == nil {
@@ -55,6 +60,20 @@ func (f fetcher) Assign(from consumer.Offsets) {
 func (f fetcher) Unassign(partitions []consumer.TopicPartition) {
 	f.RemoveConsumePartitions(byTopic(partitions))
 	f.Resume(partitions) // The client would remember a pause.
+	for _, tp := range partitions {
+		delete(f.assigned, tp)
+	}
+	// The client would also remember a topic's id, which changes if the topic is
+	// deleted and created again.
+	for topic := range byTopic(partitions) {
+		if len(f.partitionsOf(topic)) == 0 {
+			f.PurgeTopicsFromConsuming(topic)
+		}
+	}
+}
+
+func (f fetcher) partitionsOf(topic string) []consumer.TopicPartition {
+	return slices.DeleteFunc(slices.Collect(maps.Keys(f.assigned)), func(tp consumer.TopicPartition) bool { return tp.Topic != topic })
 }
 
 func (f fetcher) Pause(partitions []consumer.TopicPartition) {
@@ -73,6 +92,7 @@ func (f fetcher) Leader(tp consumer.TopicPartition) string {
 }
 
 func (f fetcher) Poll(ctx context.Context) (batches []consumer.Batch) {
+	replaced := map[string]bool{}
 	f.PollFetches(ctx).EachPartition(func(p kgo.FetchTopicPartition) {
 		batch := consumer.Batch{TopicPartition: consumer.TopicPartition{Topic: p.Topic, Partition: p.Partition}, Err: p.Err}
 		if errors.Is(p.Err, kerr.OffsetOutOfRange) {
@@ -84,10 +104,21 @@ func (f fetcher) Poll(ctx context.Context) (batches []consumer.Batch) {
 				batch.Messages = append(batch.Messages, newMessage(batch.TopicPartition, r))
 			}
 		}
+		if errors.Is(p.Err, kerr.UnknownTopicID) {
+			replaced[p.Topic] = true
+		}
 		if p.Topic != "" || ctx.Err() == nil { // The end of ctx comes as a partition's error.
 			batches = append(batches, batch)
 		}
 	})
+	for topic := range replaced {
+		// Its offsets may mean nothing now, so its partitions stop to be checked.
+		partitions := f.partitionsOf(topic)
+		f.Unassign(partitions)
+		for _, tp := range partitions {
+			batches = append(batches, consumer.Batch{TopicPartition: tp, Err: consumer.ErrOutOfRange})
+		}
+	}
 	return batches
 }
 

@@ -17,6 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/sasl"
 
 	"github.com/watchbridge/watchbridge/consumer"
@@ -38,6 +39,7 @@ type Config struct {
 // Source implements [consumer.Source].
 type Source struct {
 	options []kgo.Opt
+	client  *kgo.Client
 	admin   *kadm.Client
 }
 
@@ -65,7 +67,7 @@ func Open(ctx context.Context, cfg Config) (*Source, error) {
 		client.Close()
 		return nil, fmt.Errorf("connecting to Kafka at %s: %w", strings.Join(addresses, ","), err)
 	}
-	s.admin = kadm.NewClient(client)
+	s.client, s.admin = client, kadm.NewClient(client)
 	return s, nil
 }
 
@@ -82,41 +84,55 @@ func (s *Source) Topics(ctx context.Context) (map[string]int32, error) {
 	return topics, err
 }
 
-func offsetOf(tp consumer.TopicPartition, listed kadm.ListedOffsets, err error) (int64, error) {
-	offset, found := listed.Lookup(tp.Topic, tp.Partition)
-	switch {
-	case found && offset.Err == nil: // Another partition's failure is not this one's.
-		return offset.Offset, nil
-	case found:
-		err = offset.Err
-	case err == nil:
+// Stand-ins for a time in a request for an offset.
+const (
+	latest   = -1
+	earliest = -2
+)
+
+// list asks a partition's leader for the offset at a time. Package kadm would ask
+// for the whole topic.
+func (s *Source) list(ctx context.Context, tp consumer.TopicPartition, millis int64, isolation int8) (int64, error) {
+	partition := kmsg.NewListOffsetsRequestTopicPartition()
+	partition.Partition, partition.Timestamp = tp.Partition, millis
+	request := kmsg.NewPtrListOffsetsRequest()
+	request.IsolationLevel = isolation
+	request.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: tp.Topic, Partitions: []kmsg.ListOffsetsRequestTopicPartition{partition}}}
+	response, err := request.RequestWith(ctx, s.client)
+	if err == nil && (len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1) {
 		err = kerr.UnknownTopicOrPartition
+	}
+	if err == nil {
+		answer := response.Topics[0].Partitions[0]
+		if err = kerr.ErrorForCode(answer.ErrorCode); err == nil {
+			return answer.Offset, nil
+		}
 	}
 	return 0, fmt.Errorf("%v: %w", tp, err)
 }
 
-// Bounds implements [consumer.Source]. The end is the last stable offset, which
-// lies before any transaction that is open.
+// Bounds implements [consumer.Source].
 func (s *Source) Bounds(ctx context.Context, tp consumer.TopicPartition) (start, end int64, err error) {
-	listed, err := s.admin.ListStartOffsets(ctx, tp.Topic)
-	if start, err = offsetOf(tp, listed, err); err != nil {
-		return 0, 0, err
+	if start, err = s.list(ctx, tp, earliest, 0); err == nil {
+		end, err = s.list(ctx, tp, latest, 0)
 	}
-	listed, err = s.admin.ListCommittedOffsets(ctx, tp.Topic)
-	end, err = offsetOf(tp, listed, err)
 	return start, end, err
 }
 
 // OffsetAt implements [consumer.Source].
 func (s *Source) OffsetAt(ctx context.Context, tp consumer.TopicPartition, at time.Time) (int64, error) {
-	listed, err := s.admin.ListOffsetsAfterMilli(ctx, max(at.UnixMilli(), 0), tp.Topic)
-	return offsetOf(tp, listed, err)
+	offset, err := s.list(ctx, tp, max(at.UnixMilli(), 0), 0)
+	if offset < 0 {
+		return s.list(ctx, tp, latest, 0)
+	}
+	return offset, err
 }
 
-// Lag implements [consumer.Source]. It counts offsets, as Kafka's tools do.
+// Lag implements [consumer.Source]. It counts offsets, as Kafka's tools do, up to
+// the first transaction that is open.
 func (s *Source) Lag(ctx context.Context, tp consumer.TopicPartition, offset int64) (int64, error) {
-	listed, err := s.admin.ListCommittedOffsets(ctx, tp.Topic)
-	end, err := offsetOf(tp, listed, err)
+	const readCommitted = 1
+	end, err := s.list(ctx, tp, latest, readCommitted)
 	return max(end-offset, 0), err
 }
 

@@ -102,3 +102,33 @@ func TestOffsetsOutOfRange(t *testing.T) {
 	m.Gets(0, "t-0:3", "t-0:4")
 	m.Gets(1, sourcetest.Numbered("t-1:", 0, 5)...)
 }
+
+func TestTrimmedWhileRunning(t *testing.T) {
+	k, _, source := setUp(t, nil)
+	m := sourcetest.Consume(t, source, "t", nil)
+	m.Hold.Lock()
+	for range 100 {
+		k.Produce("t", 5, 1)
+	}
+	m.Reaches(second, func(s consumer.PartitionState) bool { return s.Paused })
+	queued := int(m.Partitions()[second].Fetched)
+	var trim kadm.Offsets
+	trim.AddOffset("t", 1, 499, -1)
+	_, err := k.Admin.DeleteRecords(t.Context(), trim)
+	m.Hold.Unlock()
+	testenv.Must(t, err)
+	m.Gets(1, append(sourcetest.Numbered("t-1:", 0, queued), "t-1:499")...)
+}
+
+func TestTopicThatIsCreatedAgain(t *testing.T) {
+	k, _, source := setUp(t, nil)
+	m := sourcetest.Consume(t, source, "t", nil)
+	k.Produce("t", 3, 0)
+	m.Gets(0, "t-0:0", "t-0:1", "t-0:2")
+	_, err := k.Admin.DeleteTopic(t.Context(), "t")
+	testenv.Must(t, err)
+	again := testenv.DialKafka(t, k.Address)
+	again.CreateTopic("t", 2, nil)
+	again.Produce("t", 1, 0)
+	m.Gets(0, "t-0:0", "t-0:1", "t-0:2", "t-0:0")
+}

@@ -2,18 +2,21 @@ package groups
 
 import (
 	"context"
-	"errors"
 
 	"github.com/watchbridge/watchbridge/consumer"
 )
 
-// Stored returns a group's offsets, and those of its partitions that have none, or
-// a corrupt one, as -1.
+const corrupt = -2
+
+// Stored returns a group's offsets, with -1 for a partition that has none, and
+// corrupt for one whose offset is no number.
 func Stored(ctx context.Context, g consumer.Group) (consumer.Offsets, error) {
 	progress, err := g.Progress(ctx)
 	offsets := consumer.Offsets{}
 	for _, p := range progress {
-		offsets[p.TopicPartition] = p.Offset
+		if offsets[p.TopicPartition] = p.Offset; p.Err != nil {
+			offsets[p.TopicPartition] = corrupt
+		}
 	}
 	return offsets, err
 }
@@ -64,14 +67,17 @@ func (r *Row) measure(ctx context.Context, source consumer.Source, tp consumer.T
 	return err
 }
 
-// Committed returns a group's offsets, or an error if any is corrupt.
-func Committed(ctx context.Context, g consumer.Group) (consumer.Offsets, error) {
+// Committed returns a group's offsets, and apart from them what is wrong with any
+// that are corrupt.
+func Committed(ctx context.Context, g consumer.Group) (offsets consumer.Offsets, problems []error, _ error) {
 	progress, err := g.Progress(ctx)
-	offsets := consumer.Offsets{}
+	offsets = consumer.Offsets{}
 	for _, p := range progress {
-		if err = errors.Join(err, p.Err); p.Offset >= 0 {
+		if p.Err != nil {
+			problems = append(problems, p.Err)
+		} else if p.Offset >= 0 {
 			offsets[p.TopicPartition] = p.Offset
 		}
 	}
-	return offsets, err
+	return offsets, problems, err
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/watchbridge/watchbridge/consumer"
 )
 
-// Target gives a partition's new offset from its stored one, which is -1 if there
+// Target gives a partition's new offset from its stored one, which is negative if there
 // is none. The result is then kept within the partition's bounds.
 type Target func(ctx context.Context, source consumer.Source, tp consumer.TopicPartition, stored int64) (int64, error)
 
@@ -26,7 +26,10 @@ func To(offset int64) Target {
 const Latest = math.MaxInt64
 
 // ToCurrent keeps the stored offset, and otherwise goes to the end.
-func ToCurrent(_ context.Context, _ consumer.Source, _ consumer.TopicPartition, stored int64) (int64, error) {
+func ToCurrent(_ context.Context, _ consumer.Source, tp consumer.TopicPartition, stored int64) (int64, error) {
+	if stored == corrupt {
+		return 0, fmt.Errorf("the offset of %v is %w; choose one for it", tp, consumer.ErrCorrupt)
+	}
 	if stored < 0 {
 		return Latest, nil
 	}
