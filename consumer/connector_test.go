@@ -421,3 +421,19 @@ func (w *world) checkOffsetsRise() {
 		last[event.Node.Path] = offset
 	}
 }
+
+func TestMemberThatStopsWhileClaimingLeavesNoClaim(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		cfg := w.config("a")
+		store := &gated{Backend: cfg.Group.Store}
+		cfg.Group.Store = store
+		a := w.start(cfg, ignore)
+		store.before.shut()
+		w.grow("t", 2, 0, 0)
+		w.settle()
+		time.AfterFunc(time.Second, store.before.open)
+		testenv.Must(t, a.stop())
+		w.noted("a assigned [t-0 t-1]; a revoked [t-0 t-1]; ")
+		testenv.Must(t, w.start(w.config("b"), ignore).owns(2)())
+	})
+}

@@ -24,6 +24,9 @@ type membership struct {
 	ledger  *ledger
 	said    map[string]bool // complaints that were logged
 
+	// doubtful is true where the last claim failed, and so may have taken effect.
+	doubtful map[TopicPartition]bool
+
 	mu      sync.Mutex // only run's goroutine changes workers
 	workers map[TopicPartition]*worker
 }
@@ -31,7 +34,7 @@ type membership struct {
 func newMembership(c *Connector, session backend.Session) *membership {
 	return &membership{
 		Connector: c, session: session, ledger: newLedger(c.cfg.Group, c.cfg.ID, session.ID()),
-		said: map[string]bool{}, workers: map[TopicPartition]*worker{},
+		said: map[string]bool{}, doubtful: map[TopicPartition]bool{}, workers: map[TopicPartition]*worker{},
 	}
 }
 
@@ -107,7 +110,8 @@ func (m *membership) withdraw(ctx context.Context) error {
 			_, err = m.ledger.Store.Commit(ctx, backend.Delete(own.Path, own.Version))
 		}
 		if err == nil || errors.Is(err, backend.ErrNotFound) {
-			err = m.release(ctx, slices.Collect(maps.Keys(m.workers)), m.strays(m.claimed()))
+			maps.DeleteFunc(m.doubtful, func(_ TopicPartition, doubt bool) bool { return !doubt })
+			err = m.release(ctx, sorted(m.workers), sorted(m.doubtful))
 		}
 		if err == nil || m.sessionLost() {
 			return nil

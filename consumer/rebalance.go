@@ -132,7 +132,7 @@ func (m *membership) join(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	_, err = m.ledger.Store.Commit(ctx, backend.Fence(m.session.ID()), sameLog,
+	_, err = m.ledger.Store.Commit(context.WithoutCancel(ctx), backend.Fence(m.session.ID()), sameLog,
 		backend.Create(m.path(), newRegistration(m.cfg, time.Now()), backend.Ephemeral|backend.Parents))
 	if !errors.Is(err, backend.ErrExists) {
 		return err
@@ -148,12 +148,15 @@ func (m *membership) take(ctx context.Context, wanted assignment, claimed map[To
 	free := slices.DeleteFunc(sorted(wanted), func(tp TopicPartition) bool { return m.workers[tp] != nil || claimed[tp].Path != "" })
 	taken := make([]*worker, len(free))
 	err := each(free, func(i int, tp TopicPartition) error {
-		c, err := m.ledger.claim(ctx, tp, wanted[tp])
+		c, err := m.ledger.claim(context.WithoutCancel(ctx), tp, wanted[tp]) // Cut short, it could leave a node unknown.
 		if err == nil {
 			taken[i] = newWorker(m, c)
 		}
 		return err
 	})
+	for i, tp := range free {
+		m.doubtful[tp] = taken[i] == nil
+	}
 	taken = slices.DeleteFunc(taken, func(w *worker) bool { return w == nil })
 	m.announce(ctx, taken, "assigned", m.cfg.Assigned, func(e *eventlog.Event) *map[string][]int32 { return &e.Assigned })
 	m.mu.Lock()

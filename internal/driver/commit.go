@@ -34,7 +34,12 @@ func (c *Client) CommitWith(ctx context.Context, ops []backend.Op, limits backen
 		if len(ops) == 0 {
 			return nil, nil
 		}
-		return commitWithParents(session.Pin(ctx), ops, commit)
+		// A deep path takes many steps, and each has its own time to be answered.
+		return commitWithParents(session.Pin(ctx), ops, func(ctx context.Context, ops []backend.Op) ([]backend.Result, error) {
+			ctx, cancel := Patiently(ctx)
+			defer cancel()
+			return commit(ctx, ops)
+		})
 	})
 }
 

@@ -87,12 +87,19 @@ func (c *Client) bind(ctx context.Context) (context.Context, context.CancelFunc)
 func call[T any](ctx context.Context, c *Client, op, path string, invalid error, do func(context.Context) (T, error)) (result T, err error) {
 	ctx, unbind := c.bind(ctx)
 	defer unbind()
-	ctx, cancel := Patiently(ctx)
-	defer cancel()
 	if err = cmp.Or(invalid, context.Cause(ctx)); err == nil {
 		result, err = do(ctx)
 	}
 	return result, named(op, path, err)
+}
+
+// patient limits how long a request waits for its answer.
+func patient[T any](request func(context.Context) (T, error)) func(context.Context) (T, error) {
+	return func(ctx context.Context) (T, error) {
+		ctx, cancel := Patiently(ctx)
+		defer cancel()
+		return request(ctx)
+	}
 }
 
 func named(op, path string, err error) error {
@@ -104,16 +111,16 @@ func named(op, path string, err error) error {
 
 // Get implements [backend.Backend].
 func (c *Client) Get(ctx context.Context, path string) (backend.Node, error) {
-	return call(ctx, c, "get", path, backend.ValidatePath(path), func(ctx context.Context) (backend.Node, error) {
+	return call(ctx, c, "get", path, backend.ValidatePath(path), patient(func(ctx context.Context) (backend.Node, error) {
 		return c.driver.Get(ctx, path)
-	})
+	}))
 }
 
 // Children implements [backend.Backend].
 func (c *Client) Children(ctx context.Context, path string) ([]string, error) {
-	names, err := call(ctx, c, "list", path, backend.ValidatePath(path), func(ctx context.Context) ([]string, error) {
+	names, err := call(ctx, c, "list", path, backend.ValidatePath(path), patient(func(ctx context.Context) ([]string, error) {
 		return c.driver.Children(ctx, path)
-	})
+	}))
 	if path == "/" {
 		names = slices.DeleteFunc(names, func(name string) bool { return name == paths.Base(backend.Bookkeeping) })
 	}
@@ -149,12 +156,12 @@ func (c *Client) NewStream() backend.Stream {
 
 // Session implements [backend.Backend].
 func (c *Client) Session(ctx context.Context) (backend.Session, error) {
-	return call(ctx, c, "start session", "", nil, c.driver.Session)
+	return call(ctx, c, "start session", "", nil, patient(c.driver.Session))
 }
 
 // Describe implements [backend.Describer].
 func (c *Client) Describe(ctx context.Context) (backend.Description, error) {
-	return call(ctx, c, "describe", "", nil, c.driver.Describe)
+	return call(ctx, c, "describe", "", nil, patient(c.driver.Describe))
 }
 
 // Limits implements [backend.Backend].
