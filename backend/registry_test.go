@@ -348,6 +348,9 @@ func (l *switchedLog) LogTriggers(ctx context.Context, _ string, triggers []back
 	case <-ctx.Done():
 		return 0, ctx.Err()
 	}
+	if l.room > 0 {
+		time.Sleep(time.Millisecond) // The watchers of the last batch go first, for a fixed order.
+	}
 	for i, t := range triggers {
 		if i > 0 && i == l.room {
 			return i, errors.New("full")
